@@ -1,0 +1,1 @@
+"""Policies: networks, tables, plans and mixtures, and their files."""

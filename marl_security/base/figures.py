@@ -1,0 +1,33 @@
+"""Numbers that carry their kind."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Figure:
+    mean: float
+    stderr: float
+    kind: Literal["exact", "estimate", "bound"]
+
+    @classmethod
+    def exact(cls, value: float) -> "Figure":
+        return cls(float(value), 0.0, "exact")
+
+    @classmethod
+    def from_samples(cls, samples: np.ndarray) -> "Figure":
+        stderr = samples.std(ddof=1) / math.sqrt(len(samples))
+        return cls(float(samples.mean()), float(stderr), "estimate")
+
+    def minus(self, other: "Figure") -> "Figure":
+        """The difference of two independently measured figures."""
+        kind = self.kind if self.kind == other.kind else "estimate"
+        return Figure(self.mean - other.mean, math.hypot(self.stderr, other.stderr), kind)
+
+    def __str__(self) -> str:
+        if self.kind == "estimate":
+            return f"{self.mean:.2f} ± {self.stderr:.2f} (estimate)"
+        return f"{self.mean:.4f} ({self.kind})"

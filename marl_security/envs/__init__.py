@@ -1,0 +1,1 @@
+"""Games, and their PettingZoo, Gymnasium and batched interfaces."""

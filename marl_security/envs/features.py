@@ -1,0 +1,60 @@
+"""Network inputs. Most are zero, so they are held as lists of the others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marl_security.base.compiled import rule
+
+SPARSE, PLANES = "sparse-1", "planes-1"  # the encodings that new networks use
+
+
+class Sparse(NamedTuple):
+    """Compressed rows: row r holds the entries from `starts[r]` up to `starts[r + 1]`."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def empty(cls, rows: int, most_per_row: int) -> "Sparse":
+        capacity = rows * most_per_row + 1
+        return cls(
+            np.zeros(rows + 1, np.int32),
+            np.empty(capacity, np.int32),
+            np.empty(capacity, np.float32),
+        )
+
+    @classmethod
+    def from_dense(cls, dense: np.ndarray) -> "Sparse":
+        rows, columns = np.nonzero(dense)
+        starts = np.searchsorted(rows, np.arange(len(dense) + 1)).astype(np.int32)
+        return cls(starts, columns.astype(np.int32), dense[rows, columns].astype(np.float32))
+
+    def dense(self, width: int) -> np.ndarray:
+        dense = np.zeros((len(self.starts) - 1, width), np.float32)
+        rows = np.repeat(np.arange(len(dense)), np.diff(self.starts))
+        dense[rows, self.columns[: len(rows)]] = self.values[: len(rows)]
+        return dense
+
+
+@rule
+def put(out: Sparse, end: int, column: int, value: float) -> int:
+    """Appends an entry unless it is zero, without a branch, and returns the new end."""
+    out.columns[np.uint64(end)] = column
+    out.values[np.uint64(end)] = value
+    return end + (value != 0)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`encode` gives `Sparse` rows for a flat shape, and a float32 array for planes."""
+
+    shape: tuple[int, ...]
+    encode: Callable[[Any], Any]
+
+    def dense(self, views: np.ndarray) -> np.ndarray:
+        encoded = self.encode(views)
+        return encoded.dense(self.shape[0]) if isinstance(encoded, Sparse) else encoded

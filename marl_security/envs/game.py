@@ -1,0 +1,179 @@
+"""The seam between a game and everything that plays, learns or evaluates it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from marl_security.base.errors import InputError, suggestion
+from marl_security.envs.features import Encoder
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DEFENDER, ATTACKER = 0, 1
+ROLES = ("defender", "attacker")
+SIGNS = (1.0, -1.0)  # turns the defender's utility into a role's own
+ANY_MODE = -1
+
+# "observation" and "action_mask", each with one row per agent of each game.
+Observation = dict[str, np.ndarray]
+Script = Callable[[Observation], np.ndarray]
+
+
+def role_index(role: str) -> int:
+    if role not in ROLES:
+        raise InputError(f"role: there is no '{role}'. {suggestion(str(role), ROLES)}")
+    return ROLES.index(role)
+
+
+class State(NamedTuple):
+    """A batch of games. Views and masks have the axes (game, agent, value)."""
+
+    defender: np.ndarray
+    attacker: np.ndarray
+    defender_mask: np.ndarray
+    attacker_mask: np.ndarray
+    hidden: np.ndarray  # (game, value): what neither side sees
+
+    @property
+    def games(self) -> int:
+        return len(self.hidden)
+
+    @property
+    def bytes_per_game(self) -> int:
+        return sum(array[0].nbytes for array in self)
+
+    def observation(self, role: int) -> Observation:
+        """All that a policy is ever shown. It shares memory with the state."""
+        views, masks = self[role], self[2 + role]
+        return {
+            "observation": views.reshape(-1, views.shape[2]),
+            "action_mask": masks.reshape(-1, masks.shape[2]),
+        }
+
+    def take(self, games: np.ndarray) -> "State":
+        return State(*(array.take(games, axis=0) for array in self))
+
+    def part(self, games: slice) -> "State":
+        return State(*(array[games] for array in self))
+
+    def put(self, games: np.ndarray | slice, other: "State") -> None:
+        for array, rows in zip(self, other, strict=True):
+            array[games] = rows
+
+
+def take_rows(observation: Observation, rows: np.ndarray) -> Observation:
+    return {name: array.take(rows, axis=0) for name, array in observation.items()}
+
+
+class Outcome(NamedTuple):
+    """One step of each game, for the defender. The attacker gets the negative."""
+
+    reward: np.ndarray
+    steady_reward: np.ndarray  # the same expected total under any policies, with less noise
+    done: np.ndarray
+
+
+class Branches(NamedTuple):
+    """Every way in which one step of some games can go on."""
+
+    reward: np.ndarray  # for each game stepped: its expected steady reward
+    parent: np.ndarray  # for each branch that has not ended: the game that it came from
+    chance: np.ndarray
+    state: State
+
+
+class Game(ABC):
+    """A two-sided zero-sum game with simultaneous moves. It holds no state of its own."""
+
+    team_sizes: tuple[int, int] = (1, 1)
+    action_counts: tuple[int, int]
+    max_steps: int
+    reward_scale: float  # a typical size of an episode's utility
+    modes: int = 1  # equally likely starts that the attacker alone can tell apart
+    has_tree: bool = False  # whether `roots` and `branch` work
+    starting_scripts: tuple[str, str] = ("uniform", "uniform")
+
+    @abstractmethod
+    def definition(self) -> dict[str, Any]:
+        """JSON data from which the same game can be built again."""
+
+    @abstractmethod
+    def signature(self) -> dict[str, Any]:
+        """What must agree for a policy of one game to play in another."""
+
+    @abstractmethod
+    def start(self, keys: np.ndarray, mode: int = ANY_MODE) -> State:
+        """One new game per key."""
+
+    @abstractmethod
+    def step(self, state: State, keys: np.ndarray, actions: np.ndarray) -> Outcome:
+        """Advances in place. `actions` is (game, agent), defenders first, all in range."""
+
+    @abstractmethod
+    def encoder(self, name: str, role: int) -> Encoder:
+        """Turns a role's views into network inputs. A name's encoding never changes."""
+
+    @abstractmethod
+    def state_encoder(self) -> Encoder:
+        """Turns a whole `State` into a critic's inputs."""
+
+    @abstractmethod
+    def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value of each entry of a view."""
+
+    def check_views(self, role: int, views: np.ndarray) -> None:
+        """Refuses views, of the right width, that a policy of this game cannot read."""
+        return None
+
+    def scripts(self, role: int) -> Mapping[str, Script]:
+        return {"uniform": uniform_script}
+
+    def mode_of(self, attacker_views: np.ndarray) -> np.ndarray:
+        return np.zeros(len(attacker_views), np.int64)
+
+    def plan_maker(self, role: int) -> "PlanMaker | None":
+        return None
+
+    def roots(self) -> tuple[State, np.ndarray]:
+        """Every possible start, and its chance."""
+        raise NotImplementedError
+
+    def branch(self, state: State, actions: np.ndarray) -> Branches:
+        """Like `step`, with every chance outcome listed. It may change `state`."""
+        raise NotImplementedError
+
+    def coverage(self, state: State, role: int) -> np.ndarray | None:
+        """A map of where a role stands, summed over the games."""
+        return None
+
+    def picture(self, state: State, caption: str = "") -> "Image":
+        """The first game of the batch, with everything hidden shown."""
+        raise InputError("This game has no pictures.")
+
+    def text(self, state: State) -> str:
+        raise InputError("This game has no text form.")
+
+    def agent_names(self, role: int) -> list[str]:
+        return [f"{ROLES[role]}_{agent}" for agent in range(self.team_sizes[role])]
+
+
+class PlanMaker(ABC):
+    """A game's own way to propose open-loop plans. A sketch is any value that it likes."""
+
+    @abstractmethod
+    def sketch(self, mode: int, generator: np.random.Generator) -> Any: ...
+
+    @abstractmethod
+    def vary(self, sketch: Any, generator: np.random.Generator) -> Any: ...
+
+    @abstractmethod
+    def actions(self, sketch: Any, mode: int) -> np.ndarray:
+        """One action for each of the game's steps."""
+
+
+def uniform_script(observation: Observation) -> np.ndarray:
+    mask = observation["action_mask"].astype(np.float32)
+    return mask / mask.sum(axis=1, keepdims=True)

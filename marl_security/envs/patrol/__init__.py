@@ -1,0 +1,1 @@
+"""Patrol with footprints: rangers against a poacher who sets snares."""

@@ -1,0 +1,189 @@
+"""Network inputs from a player's view. Saved policies depend on these: add, never edit."""
+
+import numpy as np
+
+from marl_security.base.compiled import kernel, rule
+from marl_security.envs.features import Encoder, Sparse, put
+from marl_security.envs.game import ATTACKER
+from marl_security.envs.patrol.board import (
+    CELL,
+    HOME,
+    LAST_ACTION,
+    LAST_HERE,
+    MOVES,
+    NEW_MARKS,
+    OWN_MARKS,
+    PLANE_COUNT,
+    SEEN_MARKS,
+    SNARE_SITES,
+    SNARES,
+    SNARES_HERE,
+    STATUS,
+    TIME,
+    VISITED_AT,
+    VISITS,
+    Board,
+    at,
+)
+
+TIME_SLOTS = 80
+AGE_SLOTS = 8
+COUNT_SLOTS = 8
+SITUATIONS = 4
+LOCAL_ENTRIES = 128  # more than a row can hold apart from its per-cell entries
+_AGE_SLOT = np.searchsorted([1, 2, 4, 8, 16, 32], np.arange(34)) + 1
+
+
+def sparse_encoder(board: Board, role: int, view_width: int) -> Encoder:
+    """What is near in detail, and one or two entries for each cell already visited."""
+    entry_rank = entry_ranks(board)
+    most = LOCAL_ENTRIES + 10 * len(board.density) + len(board.posts)
+
+    def run(views: np.ndarray) -> tuple[Sparse, int]:
+        out = Sparse.empty(len(views), most)
+        return out, _encode(board, role == ATTACKER, entry_rank, views, out)
+
+    width = run(np.zeros((1, view_width), np.int16))[1]
+    return Encoder((width,), lambda views: run(views)[0])
+
+
+def entry_ranks(board: Board) -> np.ndarray:
+    """For each cell, its place in the list of entries."""
+    rank = np.zeros(len(board.density), np.int64)
+    rank[board.entries] = np.arange(len(board.entries))
+    return rank
+
+
+@rule
+def time_slot(board: Board, time: int) -> tuple[int, int]:
+    """The slot that this time falls in, and the number of slots."""
+    slots = min(board.horizon, TIME_SLOTS)
+    return min(time * slots // board.horizon, slots - 1), slots
+
+
+@rule
+def put_bits(out: Sparse, end: int, first_column: int, marks: int) -> int:
+    if marks:
+        for bit in range(8):
+            end = put(out, end, first_column + bit, (marks >> bit) & 1)
+    return end
+
+
+@rule
+def put_recency(board: Board, out: Sparse, end: int, base: int, view: np.ndarray) -> int:
+    """For each visited cell, a value that fades from 1 as the visit ages."""
+    half_life = np.float32(board.rows + board.columns)
+    now = view[TIME] + 1
+    for cell in range(len(board.density)):
+        visited_at = view[at(board, VISITED_AT, cell)]
+        put(out, end, base + cell, half_life / (half_life + np.float32(now - visited_at)))
+        end += visited_at != 0
+    return end
+
+
+@rule
+def _age_slot(view: np.ndarray, visited_at: int) -> int:
+    """0 for never, then by doubling ages."""
+    age = min(max(view[TIME] + 1 - visited_at, 0), len(_AGE_SLOT) - 1)
+    return _AGE_SLOT[age] * (visited_at != 0)
+
+
+@rule
+def _put_surroundings(
+    board: Board, out: Sparse, end: int, base: int, view: np.ndarray
+) -> tuple[int, int]:
+    """The player's cell and its four neighbours."""
+    cell = view[CELL]
+    end = put_bits(out, end, base, view[NEW_MARKS])
+    end = put_bits(out, end, base + 8, view[at(board, OWN_MARKS, cell)])
+    base += 16
+    for move in range(MOVES):
+        near = board.neighbours[cell, move]
+        if move == 0 or near != cell:
+            visited_at = view[at(board, VISITED_AT, near)] if move else view[LAST_HERE]
+            end = put_bits(out, end, base, view[at(board, SEEN_MARKS, near)])
+            end = put(out, end, base + 8, min(view[at(board, SNARE_SITES, near)], 2) / 2)
+            end = put(out, end, base + 9 + _age_slot(view, visited_at), 1)
+        base += 9 + AGE_SLOTS
+    return end, base
+
+
+@kernel
+def _encode(
+    board: Board, is_attacker: bool, entry_rank: np.ndarray, views: np.ndarray, out: Sparse
+) -> int:
+    """Returns the number of columns."""
+    cells = len(board.density)
+    end = base = 0
+    for row in range(len(views)):
+        view = views[row]
+        end = put_recency(board, out, end, 0, view)
+        any_marks = False
+        for cell in range(cells):
+            marks, snares = view[at(board, SEEN_MARKS, cell)], view[at(board, SNARE_SITES, cell)]
+            if marks | snares:
+                any_marks = True
+                end = put(out, end, cells + 9 * cell, min(snares, 4) / 2)
+                end = put_bits(out, end, cells + 9 * cell + 1, marks)
+        end, base = _put_surroundings(board, out, end, 10 * cells, view)
+
+        # Cell and time appear alone and crossed with the situation, which then has its own plan.
+        status = view[STATUS]
+        hers = 2 if status else int(any_marks)
+        situation = entry_rank[view[HOME]] % SITUATIONS if is_attacker else hers
+        slot, slots = time_slot(board, view[TIME])
+        for value, values in (
+            (np.int64(view[CELL]), cells),
+            (situation * cells + view[CELL], SITUATIONS * cells),
+            (slot, slots),
+            (situation * slots + slot, SITUATIONS * slots),
+            (situation, SITUATIONS),
+            (np.int64(status), 3),
+            (np.int64(view[LAST_ACTION]), 2 * MOVES),
+            (min(view[SNARES], COUNT_SLOTS - 1), COUNT_SLOTS),
+            (min(view[SNARES_HERE], COUNT_SLOTS - 1), COUNT_SLOTS),
+        ):
+            end = put(out, end, base + value, 1)
+            base += values
+        end = put(out, end, base, 2 * min(view[TIME] / board.horizon, 1.0))
+        end = put(out, end, base + 1, min(view[SNARES] / board.snares, 1.0))
+        base += 2
+        if (len(board.entries) > SITUATIONS) if is_attacker else (len(board.posts) > 1):
+            end = put(out, end, base + view[HOME], 1)
+            base += cells
+        if not is_attacker and len(board.posts) > 1:
+            for ranger in range(len(board.posts)):
+                end = put(out, end, base + view[at(board, PLANE_COUNT, ranger)], 1)
+                base += cells
+        out.starts[row + 1] = end
+    return base
+
+
+def planes_encoder(board: Board, role: int) -> Encoder:
+    """The published planes: both sides' marks, density, position, visits, time, entry, snares."""
+    planes = 22 if role == ATTACKER else 20
+
+    def encode(views: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(views), planes, len(board.density)), np.float32)
+        _fill_planes(board, views, out)
+        return out.reshape(len(views), planes, board.rows, board.columns)
+
+    return Encoder((planes, board.rows, board.columns), encode)
+
+
+@kernel
+def _fill_planes(board: Board, views: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(views)):
+        view, planes = views[row], out[row]
+        for cell in range(len(board.density)):
+            for bit in range(8):
+                planes[bit, cell] = (view[at(board, SEEN_MARKS, cell)] >> bit) & 1
+                planes[8 + bit, cell] = (view[at(board, OWN_MARKS, cell)] >> bit) & 1
+            planes[16, cell] = board.density[cell]
+            planes[18, cell] = min(view[at(board, VISITS, cell)] / 10, 1.0)
+            planes[19, cell] = min(view[TIME] / board.horizon, 1.0)
+        planes[17, view[CELL]] = 1
+        if len(planes) > 20:
+            planes[20, view[HOME]] = 1
+            for cell in range(len(board.density)):
+                planes[21, cell] = min(view[SNARES] / board.snares, 1.0)

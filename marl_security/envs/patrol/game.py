@@ -1,0 +1,160 @@
+"""Patrol behind the game seam."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from marl_security.base.errors import InputError
+from marl_security.base.seeds import START_STREAM, draws
+from marl_security.envs.features import PLANES, SPARSE, Encoder
+from marl_security.envs.game import (
+    ANY_MODE,
+    ATTACKER,
+    DEFENDER,
+    Branches,
+    Game,
+    Outcome,
+    PlanMaker,
+    Script,
+    State,
+)
+from marl_security.envs.patrol import board as layout
+from marl_security.envs.patrol import loops
+from marl_security.envs.patrol.encoders import entry_ranks, planes_encoder, sparse_encoder
+from marl_security.envs.patrol.plans import RouteMaker
+from marl_security.envs.patrol.scripted import patrol_scripts
+from marl_security.envs.patrol.settings import PatrolSettings
+from marl_security.envs.patrol.state_encoder import state_encoder
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Patrol(Game):
+    has_tree = True
+    starting_scripts = ("sweep", "walk")
+
+    def __init__(self, settings: PatrolSettings) -> None:
+        self.settings = settings
+        self.board = board = layout.make_board(settings)
+        entry_actions = len(board.entries) * board.chooses_entry
+        self.team_sizes = (len(board.posts), 1)
+        self.action_counts = (layout.MOVES, layout.FIRST_ENTRY_ACTION + entry_actions)
+        self.max_steps = board.horizon + board.chooses_entry
+        self.modes = 1 if board.chooses_entry else len(board.entries)
+        per_snare = max(abs(board.loss_reward), abs(board.removal_reward))
+        self.reward_scale = (board.snares * per_snare + abs(board.arrest_reward)) / 5 or 1.0
+        width = layout.FIELDS + layout.PLANE_COUNT * len(board.density)
+        self._widths = (width + len(board.posts), width)
+        self._entry_rank = entry_ranks(board)
+
+    def definition(self) -> dict[str, Any]:
+        resolved = {
+            "post": self.settings.posts,
+            "entries": self.settings.entry_cells,
+            "horizon": self.board.horizon,
+            "snares": self.board.snares,
+        }
+        return self.settings.model_copy(update=resolved).model_dump(mode="json")
+
+    def signature(self) -> dict[str, Any]:
+        board = self.board
+        return {
+            "game": "patrol",
+            "map size": f"{board.rows}x{board.columns}",
+            "number of rangers": len(board.posts),
+            "entries to choose from": self.settings.entry_cells if board.chooses_entry else None,
+        }
+
+    def start(self, keys: np.ndarray, mode: int = ANY_MODE) -> State:
+        if mode == ANY_MODE:
+            return self._start_at((draws(keys, START_STREAM) * self.modes).astype(np.int64))
+        return self._start_at(np.full(len(keys), mode))
+
+    def _start_at(self, entries: np.ndarray) -> State:
+        games, team = len(entries), self.team_sizes[DEFENDER]
+        state = State(
+            np.zeros((games, team, self._widths[DEFENDER]), np.int16),
+            np.zeros((games, 1, self._widths[ATTACKER]), np.int16),
+            np.zeros((games, team, self.action_counts[DEFENDER]), np.int8),
+            np.zeros((games, 1, self.action_counts[ATTACKER]), np.int8),
+            np.zeros((games, self.board.snares), np.int16),
+        )
+        loops.begin_all(self.board, state, entries)
+        return state
+
+    def step(self, state: State, keys: np.ndarray, actions: np.ndarray) -> Outcome:
+        games = len(keys)
+        outcome = Outcome(np.empty(games), np.empty(games), np.empty(games, np.bool_))
+        loops.step_all(self.board, state, keys, actions, outcome)
+        return outcome
+
+    def roots(self) -> tuple[State, np.ndarray]:
+        return self._start_at(np.arange(self.modes)), np.full(self.modes, 1 / self.modes)
+
+    def branch(self, state: State, actions: np.ndarray) -> Branches:
+        reward, triggers = np.empty(state.games), np.empty(state.hidden.shape)
+        loops.act_all(self.board, state, actions, reward, triggers)
+        parent = np.flatnonzero(state.attacker[:, 0, layout.TIME] < self.board.horizon)
+        chance = np.ones(len(parent))
+        sprung = np.zeros((len(parent), self.board.snares), np.bool_)
+        for slot in range(self.board.snares):
+            trigger = triggers[parent, slot]
+            spared, hit = np.flatnonzero(trigger < 1), np.flatnonzero(trigger > 0)
+            rows = np.concatenate([spared, hit])
+            factor = np.concatenate([1 - trigger[spared], trigger[hit]])
+            parent, chance, sprung = parent[rows], chance[rows] * factor, sprung[rows]
+            sprung[len(spared) :, slot] = True
+        after, done = state.take(parent), np.empty(len(parent), np.bool_)
+        loops.settle_all(self.board, after, sprung, done)
+        going = np.flatnonzero(~done)
+        return Branches(reward, parent[going], chance[going], after.take(going))
+
+    def encoder(self, name: str, role: int) -> Encoder:
+        if name == SPARSE:
+            return sparse_encoder(self.board, role, self._widths[role])
+        if name == PLANES:
+            return planes_encoder(self.board, role)
+        raise InputError(f"encoder: patrol has no '{name}'. Upgrade marl-security.")
+
+    def state_encoder(self) -> Encoder:
+        return state_encoder(self.board, self._start_at(np.zeros(1, np.int64)))
+
+    def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
+        board = self.board
+        cells, times, snares = len(board.density), board.horizon + 1, board.snares
+        fields = [cells - 1, times, 2, 9, snares, snares, cells - 1, 255, times, board.columns]
+        planes = np.repeat([255, 255, times, times, snares], cells)
+        high = np.concatenate([fields, planes, np.full(len(board.posts), cells - 1)])
+        return np.zeros(self._widths[role], np.int16), high[: self._widths[role]].astype(np.int16)
+
+    def check_views(self, role: int, views: np.ndarray) -> None:
+        if not loops.views_are_readable(self.board, views):
+            size = self.signature()["map size"]
+            raise InputError(f"This is no observation of a {size} patrol game, as the policy needs.")
+
+    def scripts(self, role: int) -> Mapping[str, Script]:
+        return {**patrol_scripts(self.board, role), **super().scripts(role)}
+
+    def mode_of(self, attacker_views: np.ndarray) -> np.ndarray:
+        return self._entry_rank[attacker_views[:, layout.HOME]] % self.modes
+
+    def plan_maker(self, role: int) -> PlanMaker | None:
+        return RouteMaker(self.board) if role == ATTACKER else None
+
+    def coverage(self, state: State, role: int) -> np.ndarray:
+        views = state.observation(role)["observation"]
+        on_map = (views[:, layout.STATUS] == layout.IN_PLAY) | (role == DEFENDER)
+        visits = np.bincount(views[on_map, layout.CELL], minlength=len(self.board.density))
+        return visits.reshape(self.board.rows, self.board.columns)
+
+    def picture(self, state: State, caption: str = "") -> "Image":
+        from marl_security.envs.patrol.drawing import picture
+
+        return picture(self.settings, self.board, state, caption)
+
+    def text(self, state: State) -> str:
+        from marl_security.envs.patrol.drawing import text
+
+        return text(self.settings, self.board, state)

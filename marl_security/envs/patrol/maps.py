@@ -1,0 +1,120 @@
+"""Reads a density map from CSV or .npy."""
+
+import csv
+import io
+import math
+from pathlib import Path
+
+import numpy as np
+
+from marl_security.base.errors import InputError
+from marl_security.base.files import read_text
+from marl_security.envs.patrol.settings import MAX_CELLS
+
+Line = tuple[int, list[str]]  # its number in the file, and its fields
+
+
+def read_map(path: Path) -> list[list[float]]:
+    return _read_npy(path) if path.suffix.lower() == ".npy" else _read_table(path)
+
+
+def _read_npy(path: Path) -> list[list[float]]:
+    try:
+        grid = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except Exception:  # a damaged header fails in NumPy's tokeniser, in many ways
+        raise InputError(f"{path}: not a whole array of numbers. Write it by numpy.save.") from None
+    if grid.ndim != 2 or grid.dtype.kind not in "biuf" or not 0 < grid.size <= MAX_CELLS:
+        raise InputError(
+            f"{path}: holds {grid.dtype} of shape {grid.shape}. "
+            f"Save a 2-D array of at most {MAX_CELLS:,} numbers."
+        )
+    for (row, column), value in np.ndenumerate(grid):
+        _check_range(float(value), f"{path}, cell [{row}, {column}]")
+    return grid.astype(float).tolist()
+
+
+def _read_table(path: Path) -> list[list[float]]:
+    lines = _without_labels(_split(read_text(path), path))
+    if not lines:
+        raise InputError(f"{path}: holds no numbers. Write one row of densities per line.")
+    filled = [i for _, fields in lines for i, field in enumerate(fields) if field]
+    columns = range(min(filled), max(filled) + 1)
+    if len(lines) * len(columns) > MAX_CELLS:
+        raise InputError(f"{path}: more than the limit of {MAX_CELLS:,} cells. Use larger cells.")
+    return [
+        [_density(fields, column, f"{path}, line {number}") for column in columns]
+        for number, fields in lines
+    ]
+
+
+def _split(text: str, path: Path) -> list[Line]:
+    """The lines that hold anything, split at the separator that yields the most numbers."""
+
+    def split_at(separator: str) -> list[Line]:
+        reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+        lines = [(reader.line_num, [field.strip() for field in fields]) for fields in reader]
+        return [line for line in lines if any(line[1]) and not line[1][0].startswith("#")]
+
+    def clean_numbers(lines: list[Line]) -> int:
+        """Counts the numbers, less the fields beside them that a wrong split leaves garbled."""
+        found = [[_number(field) is not None for field in fields if field] for _, fields in lines]
+        return sum(2 * sum(line) - len(line) for line in found if any(line))
+
+    try:
+        present = [separator for separator in ",;\t| " if separator in text] or [","]
+        return max(map(split_at, present), key=clean_numbers)
+    except csv.Error as error:
+        raise InputError(f"{path}: not a table ({error}). Save it as CSV.") from None
+
+
+def _without_labels(lines: list[Line]) -> list[Line]:
+    """Drops titles and column labels above the grid, notes below it, and row labels."""
+    with_numbers = [
+        i for i, (_, fields) in enumerate(lines) if any(_number(f) is not None for f in fields)
+    ]
+    if not with_numbers:
+        return []
+    lines = lines[with_numbers[0] : with_numbers[-1] + 1]
+    top = lines[0][1]
+    has_corner = _number(top[0]) is None
+    if len(lines) > 1 and _counts_up([field for field in top[has_corner:] if field]):
+        lines = lines[1:]
+    first = [fields[0] for _, fields in lines]
+    if _counts_up(first) or all(field and _number(field) is None for field in first):
+        return [(number, fields[1:]) for number, fields in lines]
+    return lines
+
+
+def _counts_up(fields: list[str]) -> bool:
+    """0, 1, 2, ... or 1, 2, ...: these reach 2, so they cannot be densities."""
+    counts = ([str(n) for n in range(first, first + len(fields))] for first in (0, 1))
+    return "2" in fields and fields in counts
+
+
+def _number(field: str) -> float | None:
+    """A density never needs a thousands mark, so a comma is a decimal mark."""
+    digits = field.removesuffix("%").replace(",", ".").replace("_", "?")
+    try:
+        return float(digits) / (100 if field.endswith("%") else 1)
+    except ValueError:
+        return None
+
+
+def _density(fields: list[str], column: int, line: str) -> float:
+    place = f"{line}, value {column + 1}"
+    if column >= len(fields) or not fields[column]:
+        raise InputError(f"{place}: missing. Give every cell a density, 0 if it has no animals.")
+    value = _number(fields[column])
+    if value is None:
+        raise InputError(f"{place}: {fields[column]!r:.40} is not a number. Write one from 0 to 1.")
+    _check_range(value, place)
+    return value
+
+
+def _check_range(value: float, place: str) -> None:
+    if math.isnan(value):
+        raise InputError(f"{place}: NaN is no density. Write 0, and list the cell under 'closed'.")
+    if not 0 <= value <= 1:
+        raise InputError(f"{place}: {value:g} is outside 0 to 1. Rescale the map to that range.")

@@ -1,0 +1,1 @@
+"""Match-ups and exact best responses."""

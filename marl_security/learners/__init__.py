@@ -1,0 +1,1 @@
+"""One learning algorithm per file."""

@@ -1,0 +1,142 @@
+"""What the learners share: their seam, their optimiser and lambda returns."""
+
+from collections.abc import Iterator
+from typing import Annotated, Protocol
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from marl_security.agents.networks import Network, NetworkSettings
+from marl_security.agents.neural import Neural
+from marl_security.base.compiled import kernel
+from marl_security.base.settings import Settings
+from marl_security.envs.game import Game
+from marl_security.rollouts.episodes import END, Tape
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=10**13)]
+BatchSize = Annotated[int, Field(ge=2, le=65_536)]
+Metrics = dict[str, float]
+
+
+class Learner(Protocol):
+    """`progress` runs from 0 to 1 over the budget, and drives every schedule."""
+
+    def explorer(self, progress: float) -> Neural:
+        """The policy that gathers the next batch."""
+
+    def learn(self, tape: Tape, progress: float) -> Metrics: ...
+
+    def policy(self) -> Neural:
+        """A frozen copy of what has been learned."""
+
+
+class LearnerSettings(Settings):
+    network: NetworkSettings
+    episodes_per_batch: BatchSize
+    minibatch: BatchSize
+    learning_rate: Rate
+
+
+def between(ends: tuple[float, float], progress: float) -> float:
+    return ends[0] + (ends[1] - ends[0]) * min(progress, 1.0)
+
+
+def first_network(
+    game: Game,
+    role: int,
+    settings: NetworkSettings,
+    generator: np.random.Generator,
+    start: Neural | None,
+) -> Network:
+    """A copy of the starting policy's network, whatever its shape, or else a new one."""
+    if start is not None:
+        return start.network.clone()
+    encoder = game.encoder(settings.encoder_name, role)
+    return Network.fresh(settings, encoder, game.action_counts[role], generator)
+
+
+class Optimiser:
+    """Adam on gradients that the learner works out at the network's outputs."""
+
+    def __init__(self, network: Network, rate: float) -> None:
+        self.rate = rate
+        self.adam = torch.optim.Adam(network.parameters(), rate, (0.9, 0.99), fused=True)
+
+    def scale_rate(self, factor: float) -> None:
+        self.adam.param_groups[0]["lr"] = self.rate * factor
+
+    def step(self, outputs: torch.Tensor, gradient: np.ndarray) -> None:
+        outputs.backward(torch.from_numpy(gradient))
+        self.adam.step()
+        for parameter in self.adam.param_groups[0]["params"]:
+            parameter.grad = None
+
+    def regress(self, outputs: torch.Tensor, columns: np.ndarray, targets: np.ndarray) -> float:
+        """One step on the squared error of one output in each row. Returns that error."""
+        rows = np.arange(len(targets))
+        errors = outputs.detach().numpy()[rows, columns] - targets
+        gradient = np.zeros(outputs.shape, np.float32)
+        gradient[rows, columns] = errors / len(rows)
+        self.step(outputs, gradient)
+        return float(np.square(errors).mean())
+
+
+class QSettings(LearnerSettings):
+    exploration: tuple[Share, Share]  # at the start and at the end
+    discount: Share
+
+
+class QLearner:
+    """The part that both forms of DQN share: an epsilon-greedy network of action values."""
+
+    def __init__(
+        self,
+        settings: QSettings,
+        game: Game,
+        role: int,
+        generator: np.random.Generator,
+        start: Neural | None,
+    ) -> None:
+        self.settings, self.game, self.role, self.generator = settings, game, role, generator
+        self.network = first_network(game, role, settings.network, generator, start)
+        self.optimiser = Optimiser(self.network, settings.learning_rate)
+
+    def explorer(self, progress: float) -> Neural:
+        exploration = between(self.settings.exploration, progress)
+        return Neural(self.game, self.role, self.network, 0.0, exploration)
+
+    def policy(self) -> Neural:
+        return Neural(self.game, self.role, self.network.clone(), 0.0, scores_are_values=True)
+
+
+def minibatches(rows: np.ndarray, size: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
+    """The rows shuffled and split evenly, near this size."""
+    if len(rows):
+        yield from np.array_split(generator.permutation(rows), max(round(len(rows) / size), 1))
+
+
+def lambda_returns(
+    rewards: np.ndarray, values: np.ndarray, following: np.ndarray, trace: float, discount: float
+) -> np.ndarray:
+    """`trace` is lambda. An episode's end is a true ending, worth 0."""
+    returns = np.empty(len(rewards), np.float32)
+    _fill_returns(rewards.astype(np.float32), values, following, trace, discount, returns)
+    return returns
+
+
+@kernel
+def _fill_returns(
+    rewards: np.ndarray,
+    values: np.ndarray,
+    following: np.ndarray,
+    trace: float,
+    discount: float,
+    returns: np.ndarray,
+) -> None:
+    for row in range(len(rewards) - 1, -1, -1):
+        after = following[row]
+        rest = 0.0 if after == END else trace * returns[after] + (1 - trace) * values[after]
+        returns[row] = rewards[row] + discount * rest

@@ -1,0 +1,61 @@
+"""DQN in its fast form: Q(lambda) on fresh episodes, with no replay and no target network."""
+
+from typing import Literal
+
+import numpy as np
+
+from marl_security.agents.choice import best_actions
+from marl_security.agents.networks import NetworkSettings
+from marl_security.agents.neural import Neural
+from marl_security.envs.game import Game
+from marl_security.learners.learner import (
+    BatchSize,
+    QSettings,
+    Metrics,
+    QLearner,
+    Rate,
+    Share,
+    between,
+    lambda_returns,
+    minibatches,
+)
+from marl_security.rollouts.decisions import decisions
+from marl_security.rollouts.episodes import Tape
+
+
+class QLambdaSettings(QSettings):
+    name: Literal["dqn"] = "dqn"
+    network: NetworkSettings = NetworkSettings(layer_norm=True)
+    episodes_per_batch: BatchSize = 512
+    minibatch: BatchSize = 1024
+    learning_rate: Rate = 2e-3
+    exploration: tuple[Share, Share] = (0.3, 0.02)
+    trace: Share = 0.7
+    discount: Share = 1.0
+
+    def build(
+        self, game: Game, role: int, generator: np.random.Generator, start: Neural | None = None
+    ) -> "QLambda":
+        return QLambda(self, game, role, generator, start)
+
+
+class QLambda(QLearner):
+    settings: QLambdaSettings
+
+    def learn(self, tape: Tape, progress: float) -> Metrics:
+        settings = self.settings
+        batch = decisions(tape, self.role, self.game.reward_scale)
+        rows = np.arange(len(batch.actions))
+        if not len(rows):
+            return {}
+        scores = self.network.scores(batch.views)
+        values = scores[rows, best_actions(scores, batch.masks)]
+        targets = lambda_returns(
+            batch.rewards, values, batch.following, settings.trace, settings.discount
+        )
+        self.optimiser.scale_rate(between((1, 0.05), progress))
+        errors = []
+        for part in minibatches(rows, settings.minibatch, self.generator):
+            outputs = self.network(batch.views.take(part, axis=0))
+            errors.append(self.optimiser.regress(outputs, batch.actions[part], targets[part]))
+        return {"value_error": float(np.mean(errors))}

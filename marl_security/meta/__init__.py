@@ -1,0 +1,1 @@
+"""Loops over learners: double oracle, self-play and the attack panel."""

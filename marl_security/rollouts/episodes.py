@@ -1,0 +1,115 @@
+"""Plays a batch of whole episodes, and can keep every step for a learner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from marl_security.agents.choice import sample
+from marl_security.agents.policy import Policy
+from marl_security.base.seeds import ACTION_STREAM, MEMBER_STREAM, draws
+from marl_security.envs.game import ANY_MODE, ATTACKER, DEFENDER, Game, State
+
+END = -1
+BYTES_PER_BATCH = 200_000_000
+
+
+@dataclass
+class Tape:
+    """One row per step of each episode, in order of time."""
+
+    state: State  # before the step
+    actions: tuple[np.ndarray, ...]  # for each role: (row, agent)
+    chances: tuple[np.ndarray, ...]  # what those actions had
+    rewards: np.ndarray  # the defender's steady reward
+    following: np.ndarray  # the episode's next row, or END
+
+
+@dataclass
+class Episodes:
+    returns: np.ndarray  # the defender's, from steady rewards
+    steps: int
+    tape: Tape | None
+
+
+def episodes_that_fit(game: Game, wanted: int, recorded: bool) -> int:
+    """At most `wanted`, and fewer where a large map or horizon would fill the memory."""
+    size = game.start(np.zeros(1, np.uint64)).bytes_per_game * (game.max_steps if recorded else 1)
+    return min(wanted, max(BYTES_PER_BATCH // size, 2))
+
+
+def play(
+    game: Game,
+    policies: Sequence[Policy],
+    keys: np.ndarray,
+    mode: int = ANY_MODE,
+    record: bool = False,
+) -> Episodes:
+    """One episode for each key. Finished games leave the batch, so short ones weigh no extra."""
+    state = game.start(keys, mode)
+    memories = [
+        policy.new_memory(draws(keys, MEMBER_STREAM + role)).repeat(game.team_sizes[role], axis=0)
+        for role, policy in enumerate(policies)
+    ]
+    returns, playing = np.zeros(len(keys)), np.arange(len(keys))
+    recorder = _Recorder(game, state) if record else None
+    step = steps = 0
+    while len(keys):
+        actions, chances = [], []
+        for role, policy in enumerate(policies):
+            team = game.team_sizes[role]
+            probabilities = policy.probabilities(state.observation(role), memories[role])
+            chosen, chance = sample(probabilities, draws(keys, ACTION_STREAM + role, step, team))
+            actions.append(chosen.reshape(-1, team))
+            chances.append(chance.reshape(-1, team))
+        if recorder:
+            recorder.before_step(state)
+        outcome = game.step(state, keys, np.concatenate(actions, axis=1))
+        returns[playing] += outcome.steady_reward
+        going = np.flatnonzero(~outcome.done)
+        if recorder:
+            recorder.after_step(actions, chances, outcome.steady_reward, going)
+        step, steps = step + 1, steps + len(keys)
+        if len(going) < len(keys):
+            memories = [
+                memory.reshape(len(keys), team, -1)[going].reshape(len(going) * team, size)
+                if (size := memory.shape[1])
+                else memory[: len(going) * team]
+                for memory, team in zip(memories, game.team_sizes, strict=True)
+            ]
+            state, keys, playing = state.take(going), keys[going], playing[going]
+    return Episodes(returns, steps, recorder.tape() if recorder else None)
+
+
+class _Recorder:
+    def __init__(self, game: Game, state: State) -> None:
+        capacity = state.games * game.max_steps
+        self.state = State(*(np.empty((capacity, *part.shape[1:]), part.dtype) for part in state))
+        self.following = np.full(capacity, END)
+        self.rows = 0
+        self.steps: list[tuple[np.ndarray, ...]] = []
+
+    def before_step(self, state: State) -> None:
+        self.state.put(slice(self.rows, self.rows + state.games), state)
+
+    def after_step(
+        self,
+        actions: list[np.ndarray],
+        chances: list[np.ndarray],
+        rewards: np.ndarray,
+        going: np.ndarray,
+    ) -> None:
+        first, self.rows = self.rows, self.rows + len(rewards)
+        self.following[first + going] = np.arange(self.rows, self.rows + len(going))
+        self.steps.append((*actions, *chances, rewards))
+
+    def tape(self) -> Tape:
+        *columns, rewards = (np.concatenate(parts) for parts in zip(*self.steps, strict=True))
+        actions = (columns[DEFENDER], columns[ATTACKER])
+        state = self.state.part(slice(self.rows))
+        return Tape(state, actions, tuple(columns[2:]), rewards, self.following[: self.rows])
+
+
+def facing(policy: Policy, opponent: Policy) -> tuple[Policy, Policy]:
+    """The two in the order of their roles."""
+    return (policy, opponent) if policy.role == DEFENDER else (opponent, policy)

@@ -1,0 +1,1 @@
+"""Mathematics on arrays. Imports nothing else from this package."""
