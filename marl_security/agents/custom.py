@@ -36,3 +36,7 @@ class Custom(Policy):
         if (rows[masks == 0] > 1e-6).any():
             raise InputError(f"{method} gave weight to a masked action. Apply 'action_mask'.")
         return rows * masks / totals
+
+
+def as_policy(game: Game, role: int, given: Any) -> Policy:
+    return given if isinstance(given, Policy) else Custom(game, role, given)

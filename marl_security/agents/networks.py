@@ -100,7 +100,9 @@ class Network(nn.Module):
     def forward(self, views: Any) -> torch.Tensor:
         inputs, weights = self.encoder.encode(views), self.weights
         if self.settings.kind == "sparse":
-            values = self._activate(sparse_product(inputs, weights["sparse"]) + weights["sparse_bias"])
+            values = self._activate(
+                sparse_product(inputs, weights["sparse"]) + weights["sparse_bias"]
+            )
         else:
             values = self._convolve(torch.from_numpy(inputs))
         for name in self._dense:

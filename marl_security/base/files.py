@@ -90,3 +90,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_new_file(path: Path) -> None:
+    """Checked before long work, so that its result has somewhere to go."""
+    if path.exists():
+        raise InputError(f"{path}: already exists, and is not overwritten. Choose a new name.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}. Create it first.")

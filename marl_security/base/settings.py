@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, ValidationError, model_validator
 
 from marl_security.base.errors import InputError, suggestion
 from marl_security.base.files import parse_yaml
@@ -15,12 +15,34 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+    def _check_keys_and_fill_parts(cls, given: Any) -> Any:
+        """A section given in part keeps the rest of its default, unless it names another kind."""
+        if not isinstance(given, dict):
+            return given
+        filled = dict(given)
+        for key, value in given.items():
             if key not in cls.model_fields:
                 mend = suggestion(str(key), cls.model_fields)
                 raise ValueError(f"'{key}' is not a setting. {mend}")
-        return given
+            default = cls.model_fields[key].default
+            if isinstance(default, BaseModel) and isinstance(value, dict):
+                rest = default.model_dump(exclude_unset=True)
+                if value.get("name", rest.get("name")) in (None, getattr(default, "name", None)):
+                    filled[key] = rest | value
+        return filled
+
+
+def by_name(default: str, *names: str) -> Discriminator:
+    """Picks the member of a union of settings by its `name`."""
+
+    def name_of(given: Any) -> Any:
+        name = (
+            given.get("name", default) if isinstance(given, dict) else getattr(given, "name", None)
+        )
+        return name if isinstance(name, str) else None
+
+    message = f"Should be a section whose 'name' is one of {', '.join((default, *names))}"
+    return Discriminator(name_of, custom_error_type="name", custom_error_message=message)
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marl_security.base.compiled import rule
+from marl_security.base.errors import InputError
 
 SPARSE, PLANES = "sparse-1", "planes-1"  # the encodings that new networks use
 
@@ -54,7 +55,15 @@ class Encoder:
 
     shape: tuple[int, ...]
     encode: Callable[[Any], Any]
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def dense(self, views: np.ndarray) -> np.ndarray:
         encoded = self.encode(views)
         return encoded.dense(self.shape[0]) if isinstance(encoded, Sparse) else encoded
+
+
+def plain_encoder(name: str, width: int) -> Encoder:
+    """For games whose views are network inputs as they stand."""
+    if name != SPARSE:
+        raise InputError("network.kind: this game has no planes to convolve. Use 'sparse'.")
+    return Encoder((width,), Sparse.from_dense)

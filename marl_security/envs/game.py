@@ -105,8 +105,8 @@ class Game(ABC):
         """What must agree for a policy of one game to play in another."""
 
     @abstractmethod
-    def start(self, keys: np.ndarray, mode: int = ANY_MODE) -> State:
-        """One new game per key."""
+    def start(self, keys: np.ndarray, mode: int | np.ndarray = ANY_MODE) -> State:
+        """One new game per key, in one mode or in a mode each."""
 
     @abstractmethod
     def step(self, state: State, keys: np.ndarray, actions: np.ndarray) -> Outcome:
@@ -123,6 +123,11 @@ class Game(ABC):
     @abstractmethod
     def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest value of each entry of a view."""
+
+    def hidden_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the hidden part of a state, as far as it is numbers."""
+        nothing = self.view_limits(DEFENDER)[0][:0]
+        return nothing, nothing
 
     def check_views(self, role: int, views: np.ndarray) -> None:
         """Refuses views, of the right width, that a policy of this game cannot read."""
@@ -156,8 +161,13 @@ class Game(ABC):
     def text(self, state: State) -> str:
         raise InputError("This game has no text form.")
 
-    def agent_names(self, role: int) -> list[str]:
-        return [f"{ROLES[role]}_{agent}" for agent in range(self.team_sizes[role])]
+    def seats(self) -> dict[str, tuple[int, int]]:
+        """Each agent's name, with its role and its place in the team."""
+        return {
+            f"{name}_{agent}": (role, agent)
+            for role, name in enumerate(ROLES)
+            for agent in range(self.team_sizes[role])
+        }
 
 
 class PlanMaker(ABC):

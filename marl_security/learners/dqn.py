@@ -12,9 +12,9 @@ from marl_security.envs.game import Game
 from marl_security.learners.learner import (
     BatchSize,
     Count,
-    QSettings,
     Metrics,
     QLearner,
+    QSettings,
     Rate,
     Share,
 )

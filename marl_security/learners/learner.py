@@ -112,7 +112,9 @@ class QLearner:
         return Neural(self.game, self.role, self.network.clone(), 0.0, scores_are_values=True)
 
 
-def minibatches(rows: np.ndarray, size: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
+def minibatches(
+    rows: np.ndarray, size: int, generator: np.random.Generator
+) -> Iterator[np.ndarray]:
     """The rows shuffled and split evenly, near this size."""
     if len(rows):
         yield from np.array_split(generator.permutation(rows), max(round(len(rows) / size), 1))

@@ -149,7 +149,9 @@ class Actor:
             if len(rows) < len(views):
                 columns = tuple(column.take(rows, axis=0) for column in columns)
             parts.append((*columns, own))
-        views, *rest = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        views, *rest = (
+            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        )
         return views, Samples(*rest)
 
 

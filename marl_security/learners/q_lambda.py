@@ -10,9 +10,9 @@ from marl_security.agents.neural import Neural
 from marl_security.envs.game import Game
 from marl_security.learners.learner import (
     BatchSize,
-    QSettings,
     Metrics,
     QLearner,
+    QSettings,
     Rate,
     Share,
     between,

@@ -1,13 +1,14 @@
 """Trains one learner against a fixed opponent, a slice at a time."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from pydantic import Discriminator, Tag
+from pydantic import Tag
 
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
 from marl_security.base.seeds import Seed, new_keys
+from marl_security.base.settings import by_name
 from marl_security.envs.game import ANY_MODE, SIGNS, Game
 from marl_security.learners.dqn import ReplayDQNSettings
 from marl_security.learners.learner import Learner, Metrics
@@ -15,20 +16,11 @@ from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.rollouts.episodes import episodes_that_fit, facing, play
 
-
-def _learner_name(given: Any) -> Any:
-    return given.get("name", "dqn") if isinstance(given, dict) else getattr(given, "name", None)
-
-
 AnyLearner = Annotated[
     Annotated[QLambdaSettings, Tag("dqn")]
     | Annotated[ReplayDQNSettings, Tag("dqn-replay")]
     | Annotated[PPOSettings, Tag("ppo")],
-    Discriminator(
-        _learner_name,
-        custom_error_type="learner",
-        custom_error_message="Should have the name dqn, dqn-replay or ppo",
-    ),
+    by_name("dqn", "dqn-replay", "ppo"),
 ]
 
 

@@ -42,7 +42,7 @@ def play(
     game: Game,
     policies: Sequence[Policy],
     keys: np.ndarray,
-    mode: int = ANY_MODE,
+    mode: int | np.ndarray = ANY_MODE,
     record: bool = False,
 ) -> Episodes:
     """One episode for each key. Finished games leave the batch, so short ones weigh no extra."""

@@ -44,7 +44,7 @@ def sparse_encoder(board: Board, role: int, view_width: int) -> Encoder:
         return out, _encode(board, role == ATTACKER, entry_rank, views, out)
 
     width = run(np.zeros((1, view_width), np.int16))[1]
-    return Encoder((width,), lambda views: run(views)[0])
+    return Encoder((width,), lambda views: run(views)[0], (0, 2))
 
 
 def entry_ranks(board: Board) -> np.ndarray:
@@ -168,7 +168,7 @@ def planes_encoder(board: Board, role: int) -> Encoder:
         _fill_planes(board, views, out)
         return out.reshape(len(views), planes, board.rows, board.columns)
 
-    return Encoder((planes, board.rows, board.columns), encode)
+    return Encoder((planes, board.rows, board.columns), encode, (0, 1))
 
 
 @kernel

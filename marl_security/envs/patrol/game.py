@@ -23,6 +23,7 @@ from marl_security.envs.patrol import board as layout
 from marl_security.envs.patrol import loops
 from marl_security.envs.patrol.encoders import entry_ranks, planes_encoder, sparse_encoder
 from marl_security.envs.patrol.plans import RouteMaker
+from marl_security.envs.patrol.rules import NO_SNARE
 from marl_security.envs.patrol.scripted import patrol_scripts
 from marl_security.envs.patrol.settings import PatrolSettings
 from marl_security.envs.patrol.state_encoder import state_encoder
@@ -67,10 +68,9 @@ class Patrol(Game):
             "entries to choose from": self.settings.entry_cells if board.chooses_entry else None,
         }
 
-    def start(self, keys: np.ndarray, mode: int = ANY_MODE) -> State:
-        if mode == ANY_MODE:
-            return self._start_at((draws(keys, START_STREAM) * self.modes).astype(np.int64))
-        return self._start_at(np.full(len(keys), mode))
+    def start(self, keys: np.ndarray, mode: int | np.ndarray = ANY_MODE) -> State:
+        drawn = (draws(keys, START_STREAM) * self.modes).astype(np.int64)
+        return self._start_at(np.where(mode == ANY_MODE, drawn, mode))
 
     def _start_at(self, entries: np.ndarray) -> State:
         games, team = len(entries), self.team_sizes[DEFENDER]
@@ -129,10 +129,16 @@ class Patrol(Game):
         high = np.concatenate([fields, planes, np.full(len(board.posts), cells - 1)])
         return np.zeros(self._widths[role], np.int16), high[: self._widths[role]].astype(np.int16)
 
+    def hidden_limits(self) -> tuple[np.ndarray, np.ndarray]:
+        slots, last_cell = self.board.snares, len(self.board.density) - 1
+        return np.full(slots, NO_SNARE, np.int16), np.full(slots, last_cell, np.int16)
+
     def check_views(self, role: int, views: np.ndarray) -> None:
         if not loops.views_are_readable(self.board, views):
             size = self.signature()["map size"]
-            raise InputError(f"This is no observation of a {size} patrol game, as the policy needs.")
+            raise InputError(
+                f"This is no observation of a {size} patrol game, as the policy needs."
+            )
 
     def scripts(self, role: int) -> Mapping[str, Script]:
         return {**patrol_scripts(self.board, role), **super().scripts(role)}

@@ -1,0 +1,3 @@
+from marl_security.cli.main import main
+
+main()

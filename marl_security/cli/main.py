@@ -1,0 +1,144 @@
+"""The `marl-security` command. Each command imports what it needs, so that help is quick."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from marl_security.base.errors import InputError
+from marl_security.cli import text
+
+app = typer.Typer(
+    help="Train defenders for security games, and find out how badly they can be beaten.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+PolicyArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="POLICY",
+        help="A run folder, policy file, bundled agent or scripted player. Add @NAME for a member.",
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Dotted overrides, such as env.density=map.csv."),
+]
+Env = Annotated[str | None, typer.Option(help="The game, if not the policy's own.")]
+Against = Annotated[str | None, typer.Option(metavar="POLICY", help="The attacker to meet.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+SeedOption = Annotated[int, typer.Option(help="Fixes every random draw.")]
+
+
+def _parsed(words: list[str] | None) -> dict[str, Any]:
+    from marl_security.base.settings import parse_overrides
+
+    return parse_overrides(words or [])
+
+
+def _show(job: Callable[[], Any], as_json: bool, describe: Callable[[Any], str]) -> None:
+    with redirect_stdout(sys.stderr):  # a foreign game may print
+        result = job()
+    print(json.dumps(result) if as_json else describe(result))
+
+
+@app.command("list")
+def list_command(as_json: Json = False) -> None:
+    """List the bundled games, configs and agents."""
+    from marl_security.jobs.listing import listing
+
+    _show(listing, as_json, text.listing)
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(metavar="CONFIG", help="A bundled config or YAML file.")],
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="A new folder. [default: runs/CONFIG]")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same policy.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a defender, save it and attack it."""
+    from marl_security.jobs.train import train
+
+    def job() -> Any:
+        return train(config, _parsed(overrides), out=out, seed=seed, progress=True)
+
+    _show(job, as_json, text.report)
+
+
+@app.command()
+def evaluate(
+    policy: PolicyArgument,
+    overrides: Overrides = None,
+    env: Env = None,
+    against: Against = None,
+    episodes: Annotated[int | None, typer.Option(help="Episodes for the final score.")] = None,
+    effort: Annotated[
+        str | None,
+        typer.Option(metavar="quick|standard|thorough", help="Of the attack. [default: standard]"),
+    ] = None,
+    seed: SeedOption = 0,
+    save_attack: Annotated[
+        Path | None, typer.Option(help="A new file for the best attack.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find a defender's worst case, or score a match-up."""
+    from marl_security.jobs.evaluate import evaluate
+
+    def job() -> Any:
+        return evaluate(
+            policy,
+            _parsed(overrides),
+            env=env,
+            against=against,
+            episodes=episodes,
+            effort=effort,
+            seed=seed,
+            save_attack=save_attack,
+            progress=True,
+        )
+
+    _show(job, as_json, text.report)
+
+
+@app.command()
+def replay(
+    policy: PolicyArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE.gif", help="A new file.")],
+    overrides: Overrides = None,
+    env: Env = None,
+    against: Against = None,
+    episodes: Annotated[int, typer.Option(help="How many to show, one after another.")] = 1,
+    seed: SeedOption = 0,
+    as_json: Json = False,
+) -> None:
+    """Draw a GIF of a defender against the best attack known."""
+    from marl_security.jobs.replay import replay
+
+    def job() -> Any:
+        changes = _parsed(overrides)
+        return replay(
+            policy, changes, out=out, env=env, against=against, episodes=episodes, seed=seed
+        )
+
+    _show(job, as_json, text.replay)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

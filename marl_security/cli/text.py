@@ -1,0 +1,71 @@
+"""Results as text for people."""
+
+from typing import Any
+
+MEMBERS_SHOWN = 12
+
+
+def _figure(fields: dict[str, Any]) -> str:
+    from marl_security.base.figures import Figure
+
+    return str(Figure(fields["mean"], fields["stderr"], fields["kind"]))
+
+
+def listing(shelves: dict[str, dict[str, str]]) -> str:
+    titles = {
+        "envs": "Games",
+        "configs": "Configs",
+        "agents": "Agents",
+        "scripted": "Scripted players",
+    }
+    width = max(len(name) for entries in shelves.values() for name in entries)
+    return "\n\n".join(
+        "\n".join(
+            [titles[shelf], *(f"  {name:{width}}  {about}" for name, about in entries.items())]
+        )
+        for shelf, entries in shelves.items()
+        if entries
+    )
+
+
+def replay(result: dict[str, Any]) -> str:
+    scores = ", ".join(f"{figure['mean']:+g}" for figure in result["returns"])
+    return f"Wrote {result['file']}. Against {result['against']}, the defender scored {scores}."
+
+
+def report(result: dict[str, Any]) -> str:
+    attack = result.get("attack", {})
+    is_estimated = attack.get("method") == "panel"
+    lines = _panel(attack) if is_estimated else []
+    if "run" in result:
+        lines.append(f"Saved in:        {result['run']}")
+    if result.get("utility"):
+        lines.append(
+            f"Utility:         {_figure(result['utility'])} for the defender in this match-up"
+        )
+    if result["worst_case"]:
+        lines.append(f"Worst case:      {_figure(result['worst_case'])} for the defender")
+    if result["exploitability"]:
+        lines.append(f"Exploitability:  {_figure(result['exploitability'])}")
+    if is_estimated:
+        lines += [
+            f"This is the best attack found at {attack['effort']} effort: the truth can only be worse.",
+            attack["why_estimated"],
+        ]
+    return "\n".join(lines)
+
+
+def _panel(attack: dict[str, Any]) -> list[str]:
+    members = sorted(attack["members"].items(), key=lambda member: member[1]["mean"])
+    shown = [m for i, m in enumerate(members) if i < MEMBERS_SHOWN or m[0] in attack["winners"]]
+    width = max(len(name) for name, _ in shown)
+    lines = ["The defender's utility against each attacker (* is part of the best attack):"]
+    for name, figure in shown:
+        lines.append(
+            f"  {'*' if name in attack['winners'] else ' '} {name:{width}}  {_figure(figure)}"
+        )
+    if len(shown) < len(members):
+        lines.append(f"    and {len(members) - len(shown)} weaker ones, which --json lists")
+    lines.append("The best attack, by steps of search:")
+    lines += [f"    {point['steps']:>12,}  {_figure(point)}" for point in attack["curve"]]
+    return [*lines, ""]

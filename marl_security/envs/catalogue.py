@@ -1,0 +1,83 @@
+"""From a game's name, file or definition to the game."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marl_security.base.bundled import locate
+from marl_security.base.errors import InputError, suggestion
+from marl_security.base.files import read_yaml_mapping
+from marl_security.base.settings import validate, with_overrides
+from marl_security.envs.game import Game
+
+FAMILIES = ("patrol", "openspiel", "pettingzoo")
+Source = str | Path | Mapping[str, Any]
+
+
+def make_game(
+    source: Source,
+    overrides: Mapping[str, Any] | None = None,
+    written_in: Path | None = None,
+) -> Game:
+    """`written_in` is the file that named `source`, if the user did not name it directly."""
+    folder = written_in.parent if written_in else Path()
+    label = f"{written_in}: env" if written_in else "env"
+    if isinstance(source, str) and ":" in source and not (folder / source).exists():
+        definition = _named_by_colon(source, written_in)
+    elif isinstance(source, str | Path):
+        path = locate("envs", source, folder)
+        definition, folder, label = read_yaml_mapping(path), path.parent, str(source)
+    elif isinstance(source, Mapping):
+        definition = dict(source)
+    else:
+        raise InputError(
+            f"{label}: give a game's name, a path or a definition, not {source!r:.60}."
+        )
+    if "density" in (overrides or {}):
+        folder = Path()
+    definition = with_overrides(definition, overrides or {})
+    if "density" in definition:
+        definition["density"] = _density_rows(definition["density"], folder)
+    named_by_user = written_in is None and isinstance(source, str) and ":" in source
+    return game_from(definition, label, may_import=named_by_user)
+
+
+def game_from(definition: Mapping[str, Any], label: str, may_import: bool = False) -> Game:
+    """Builds a complete definition. It opens no file that the definition names."""
+    family = definition.get("game", "patrol")
+    if family == "patrol":
+        from marl_security.envs.patrol.game import Patrol
+        from marl_security.envs.patrol.settings import PatrolSettings
+
+        return Patrol(validate(PatrolSettings, definition, label))
+    if family == "openspiel":
+        from marl_security.envs.openspiel import OpenSpielGame, OpenSpielSettings
+
+        return OpenSpielGame(validate(OpenSpielSettings, definition, label))
+    if family == "pettingzoo":
+        from marl_security.envs.foreign import ForeignGame, ForeignSettings
+
+        return ForeignGame(validate(ForeignSettings, definition, label), may_import)
+    raise InputError(f"{label}: game: there is no '{family}'. {suggestion(str(family), FAMILIES)}")
+
+
+def _named_by_colon(source: str, written_in: Path | None) -> dict[str, Any]:
+    prefix, _, name = source.partition(":")
+    if prefix == "openspiel":
+        return {"game": "openspiel", "name": name}
+    if written_in:
+        raise InputError(
+            f"{written_in}: env: an import path in a file is not followed. "
+            f"If you trust it, pass env={source} yourself."
+        )
+    return {"game": "pettingzoo", "factory": source}
+
+
+def _density_rows(density: Any, folder: Path) -> Any:
+    from marl_security.envs.patrol.maps import read_map
+
+    if isinstance(density, str | Path):
+        return read_map(folder / Path(density).expanduser())
+    return density.tolist() if isinstance(density, np.ndarray) else density

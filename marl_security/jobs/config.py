@@ -1,0 +1,93 @@
+"""A job's settings: a game, a method, a budget."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, Tag
+
+from marl_security.agents.loading import SCRIPT_NAMES
+from marl_security.base.bundled import bundled, locate
+from marl_security.base.errors import InputError
+from marl_security.base.files import read_yaml_mapping
+from marl_security.base.settings import Settings, by_name, validate, with_overrides
+from marl_security.envs.catalogue import make_game
+from marl_security.envs.game import Game
+from marl_security.meta.best_response import BestResponseSettings
+from marl_security.meta.double_oracle import DoubleOracleSettings
+from marl_security.meta.exact_solution import ExactSettings
+from marl_security.meta.panel import EffortName
+from marl_security.meta.self_play import SelfPlaySettings
+
+Method = Annotated[
+    Annotated[DoubleOracleSettings, Tag("double-oracle")]
+    | Annotated[SelfPlaySettings, Tag("self-play")]
+    | Annotated[BestResponseSettings, Tag("best-response")]
+    | Annotated[ExactSettings, Tag("exact")],
+    by_name("double-oracle", "self-play", "best-response", "exact"),
+]
+
+
+class EvaluationSettings(Settings):
+    effort: EffortName = "standard"
+    exact: bool = True  # wherever the game's tree fits
+    episodes: int | None = Field(None, ge=2, le=100_000_000)  # for the final score
+    attackers: list[str] = Field(default_factory=list)  # more policies to replay
+
+
+class Config(Settings):
+    description: str = ""
+    env: dict[str, Any]
+    method: Method = DoubleOracleSettings()
+    evaluation: EvaluationSettings | None = EvaluationSettings()
+    start_from: str | None = None
+    seed: int = Field(0, ge=0)
+    minutes: float | None = Field(None, gt=0)  # a cap on training; the budget is still the steps
+    threads: int | None = Field(None, ge=1, le=1024)
+
+
+def split_env(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The overrides of the game's definition, and the rest."""
+    of_game = {key[4:]: value for key, value in overrides.items() if key.startswith("env.")}
+    return of_game, {key: value for key, value in overrides.items() if not key.startswith("env.")}
+
+
+def load_config(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]
+) -> tuple[Config, Game]:
+    """A path in a file counts from that file, and one in an override from the working folder."""
+    path = None if isinstance(source, Mapping) else locate("configs", source)
+    label = "config" if path is None else str(source)
+    written = dict(source) if isinstance(source, Mapping) else read_yaml_mapping(path)  # type: ignore[arg-type]
+    of_game, rest = split_env(overrides)
+    if "env" in rest:
+        game = make_game(rest.pop("env"), of_game)
+    elif "env" in written:
+        game = make_game(written["env"], of_game, written_in=path)
+    else:
+        raise InputError(
+            f"{label}: env: no game is named. Add a line like 'env: patrol-5x5-random'."
+        )
+    _anchor_policies(written, path.parent if path else Path())
+    merged = with_overrides(written, rest) | {"env": game.definition()}
+    _anchor_policies(merged, Path())
+    return validate(Config, merged, label), game
+
+
+def _anchor_policies(config: dict[str, Any], folder: Path) -> None:
+    def anchored(name: Any) -> Any:
+        if isinstance(name, list):
+            return [anchored(item) for item in name]
+        is_path = isinstance(name, str) and name.partition("@")[0] not in named
+        return (
+            str((folder / Path(name).expanduser()).absolute())
+            if is_path or isinstance(name, Path)
+            else name
+        )
+
+    named = {*SCRIPT_NAMES, *bundled("agents")}
+    if "start_from" in config:
+        config["start_from"] = anchored(config["start_from"])
+    for section, key in (("method", "against"), ("evaluation", "attackers")):
+        if isinstance(part := config.get(section), dict) and key in part:
+            config[section] = part | {key: anchored(part[key])}

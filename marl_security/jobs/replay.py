@@ -1,0 +1,98 @@
+"""Draws episodes as a GIF."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from marl_security.agents.loading import PolicySource, choose_game
+from marl_security.agents.policy import Policy
+from marl_security.agents.scripted import Scripted
+from marl_security.base.errors import InputError
+from marl_security.base.figures import Figure
+from marl_security.base.files import require_new_file, write_atomically
+from marl_security.base.seeds import Seed
+from marl_security.envs.catalogue import Source
+from marl_security.envs.game import ATTACKER, DEFENDER, Game
+from marl_security.evaluation.matchups import match
+from marl_security.jobs.archive import known_policies
+from marl_security.jobs.config import split_env
+from marl_security.rollouts.backend import LocalBackend, one_torch_thread
+from marl_security.rollouts.episodes import play
+
+FRAME_MS, LAST_FRAME_MS = 350, 2000
+SELECTION_EPISODES = 2000
+MAX_EPISODES = 20
+
+
+def replay(
+    policy: Any,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path,
+    env: Source | None = None,
+    against: Any = None,
+    episodes: int = 1,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Without `against`, the defender meets the strongest attack known for her."""
+    out = Path(out)
+    of_game, options = split_env(overrides or {})
+    env = options.pop("env", env)
+    if options:
+        raise InputError(
+            f"replay: '{next(iter(options))}' is not a setting. Only env and env.* are."
+        )
+    if out.suffix.lower() != ".gif":
+        raise InputError(f"{out}: a replay is a GIF. Give a name that ends in .gif.")
+    if not 1 <= episodes <= MAX_EPISODES:
+        raise InputError(f"episodes: give a number from 1 to {MAX_EPISODES}, not {episodes}.")
+    require_new_file(out)
+    sources = [PolicySource.of(given) for given in (policy, against) if given is not None]
+    game, root = choose_game(sources, env, of_game), Seed(str(seed)) / "replay"
+    defender = sources[0].policy(DEFENDER, game)
+    with one_torch_thread():
+        if against is None:
+            name, attacker = _strongest_attack(game, sources[0], defender, root / "selection")
+        else:
+            name, attacker = sources[1].label, sources[1].policy(ATTACKER, game)
+        shown = [list(_frames(game, (defender, attacker), key)) for key in root.keys(episodes)]
+    frames = [frame for episode in shown for frame, _ in episode]
+    durations = [ms for e in shown for ms in [FRAME_MS] * (len(e) - 1) + [LAST_FRAME_MS]]
+    content = io.BytesIO()
+    frames[0].save(
+        content, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0
+    )
+    write_atomically(out, content.getvalue())
+    returns = [asdict(Figure.exact(episode[-1][1])) for episode in shown]
+    return {"file": str(out), "against": name, "frames": len(frames), "returns": returns}
+
+
+def _strongest_attack(
+    game: Game, source: PolicySource, defender: Policy, seed: Seed
+) -> tuple[str, Policy]:
+    scripts = {name: Scripted(game, ATTACKER, name) for name in game.scripts(ATTACKER)}
+    known, backend = {**scripts, **known_policies(game, ATTACKER, [source])}, LocalBackend()
+
+    def utility(entry: tuple[str, Policy]) -> float:
+        return match(game, (defender, entry[1]), SELECTION_EPISODES, seed, backend).mean
+
+    return min(known.items(), key=utility)
+
+
+def _frames(
+    game: Game, policies: Sequence[Policy], key: np.uint64
+) -> Iterator[tuple[Image, float]]:
+    """Each picture, with the defender's score by then. The same key repeats the same chance."""
+    keys = np.array([key])
+    tape = play(game, policies, keys, record=True).tape
+    assert tape is not None
+    state, score = game.start(keys), 0.0
+    yield game.picture(state, "ranger's score +0").quantize(128), score
+    for actions in np.concatenate(tape.actions, axis=1):
+        score += game.step(state, keys, actions[None]).reward.item()
+        yield game.picture(state, f"ranger's score {score:+g}").quantize(128), score

@@ -1,0 +1,153 @@
+"""Config in, run folder out."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from marl_security.agents.loading import POLICY_FILE, PolicySource
+from marl_security.agents.policy_file import save_policies
+from marl_security.base.errors import InputError
+from marl_security.base.seeds import Seed
+from marl_security.envs.game import ATTACKER, DEFENDER, ROLES, Game, role_index
+from marl_security.evaluation.matchups import coverage_maps
+from marl_security.evaluation.tree import NoTreeError, build_tree
+from marl_security.jobs.config import Config, EvaluationSettings, load_config
+from marl_security.jobs.evaluate import Judge, Report
+from marl_security.meta.best_response import BestResponse, BestResponseSettings
+from marl_security.meta.double_oracle import DoubleOracle, DoubleOracleSettings
+from marl_security.meta.exact_solution import ExactSolution
+from marl_security.meta.loop import Grid, Loop, Record
+from marl_security.meta.oracles import MetaSolver, Oracle
+from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
+from marl_security.rollouts.backend import LocalBackend, one_torch_thread
+from marl_security.tracking.logbook import Logbook
+from marl_security.tracking.progress import Display
+from marl_security.tracking.run_folder import create_run, write_json
+
+
+def train(
+    config: str | Path | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    seed: int | None = None,
+    oracle: Oracle | None = None,
+    meta_solver: MetaSolver | None = None,
+    progress: bool = False,
+) -> Report:
+    """Trains, saves and evaluates. `oracle` and `meta_solver` replace double oracle's own."""
+    overrides = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
+    settings, game = load_config(config, overrides)
+    root, display = Seed(str(settings.seed)), Display(progress)
+    evaluation = settings.evaluation or EvaluationSettings()
+    judge = Judge(game, evaluation, root / "judge", LocalBackend(settings.threads), display)
+    with one_torch_thread():
+        loop = _build_loop(settings, judge, root / "train", oracle, meta_solver)
+        name = "run" if isinstance(config, Mapping) else Path(config).stem
+        run = create_run(Path(out) if out else None, name, settings.model_dump(mode="json"))
+        display.say(f"Run folder: {run}. To watch: tensorboard --logdir {run}")
+        with closing(Logbook(run)) as logbook:
+            steps = _train(loop, settings, game, run, logbook, display, root / "coverage")
+            report: Report = {"run": str(run), "steps": steps}
+            report["training_seconds"] = round(logbook.seconds, 1)
+            report |= _judge(judge, loop, settings, run)
+            figures = [
+                key for key in ("worst_case", "exploitability", "utility") if report.get(key)
+            ]
+            scalars = {f"evaluation/{k}_{report[k]['kind']}": report[k]["mean"] for k in figures}
+            logbook.write(Record(steps, 1.0, scalars))
+    write_json(run / "evaluation.json", _without_own_path(report))
+    return report
+
+
+def _build_loop(
+    settings: Config,
+    judge: Judge,
+    seed: Seed,
+    oracle: Oracle | None,
+    meta_solver: MetaSolver | None,
+) -> Loop:
+    method, game, backend = settings.method, judge.game, judge.backend
+    starts = []
+    if settings.start_from:
+        source = PolicySource.of(settings.start_from)
+        starts = [source.policy(role, game) for role in source.roles(game)]
+    if isinstance(method, DoubleOracleSettings):
+        return DoubleOracle(game, method, seed, backend, starts, oracle, meta_solver)
+    if oracle or meta_solver:
+        raise InputError("An oracle or a meta-solver needs method.name=double-oracle.")
+    if isinstance(method, SelfPlaySettings):
+        return SelfPlay(game, method, seed, backend, starts)
+    if isinstance(method, BestResponseSettings):
+        opponent = PolicySource.of(method.against).policy(1 - role_index(method.role), game)
+        return BestResponse(game, method, seed, backend, opponent, starts)
+    if starts:
+        raise InputError("start_from: an exact solution needs no start. Remove it.")
+    try:
+        tree = build_tree(game)
+    except NoTreeError as error:
+        raise InputError(f"method.name: {error} Use self-play or double-oracle.") from None
+    judge.tree = tree if judge.settings.exact else None
+    return ExactSolution(tree, method)
+
+
+def _train(
+    loop: Loop,
+    settings: Config,
+    game: Game,
+    run: Path,
+    logbook: Logbook,
+    display: Display,
+    seed: Seed,
+) -> int:
+    """Returns the steps taken."""
+
+    def save(record: Record) -> None:
+        policies = loop.policies()
+        save_policies(run / POLICY_FILE, game, policies)
+        for role, visits in zip(ROLES, coverage_maps(game, policies, seed), strict=True):
+            if visits is not None:
+                title = f"Steps per episode that the {role} spends in each cell (estimate)"
+                record.grids[f"coverage/{role}"] = Grid(visits, title)
+
+    record = Record(0, 0.0)
+    with display.stage("training") as update:
+        for record in loop.run():
+            if record.milestone:
+                save(record)
+            logbook.write(record)
+            if record.note:
+                display.say(record.note)
+            returns = {role: record.scalars.get(f"{role}/return") for role in ROLES}
+            status = ", ".join(f"{r} {v:+.2f}" for r, v in returns.items() if v is not None)
+            update(record.progress, status and f"mean return: {status}")
+            if settings.minutes and logbook.seconds > 60 * settings.minutes:
+                display.say(f"Stopped at the cap of {settings.minutes:g} minutes.")
+                break
+    if not record.milestone:
+        save(record := Record(record.steps, record.progress))
+        logbook.write(record)
+    return record.steps
+
+
+def _judge(judge: Judge, loop: Loop, settings: Config, run: Path) -> Report:
+    """Judges the policy as it was saved."""
+    report: Report = {"worst_case": None, "exploitability": None}
+    source = PolicySource.of(run)
+    defender = source.policy(DEFENDER, judge.game)
+    if settings.evaluation:
+        judge.prepare()
+        report |= judge.assess(source, defender, [])[0]
+    if isinstance(loop, BestResponse):
+        report["utility"] = asdict(judge.utility(defender, source.policy(ATTACKER, judge.game)))
+    return report
+
+
+def _without_own_path(report: Report) -> Report:
+    stored = {key: value for key, value in report.items() if key != "run"}
+    if "file" in stored.get("attack", {}):
+        file = Path(stored["attack"]["file"]).relative_to(report["run"]).as_posix()
+        stored["attack"] = stored["attack"] | {"file": file}
+    return stored

@@ -1,0 +1,256 @@
+"""The attack panel: many different searches for the best response to a fixed policy.
+
+It scores the responses already known, trains new ones in different ways, refines the best for
+each of the attacker's starts, and joins the winners. Selection and the final score never share
+episodes.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from marl_security.agents.mixtures import PerMode
+from marl_security.agents.networks import NetworkSettings
+from marl_security.agents.neural import Neural
+from marl_security.agents.policy import Policy
+from marl_security.agents.scripted import Plan, Scripted
+from marl_security.base.figures import Figure
+from marl_security.base.seeds import Seed
+from marl_security.envs.game import ANY_MODE, ATTACKER, SIGNS, Game
+from marl_security.evaluation.matchups import match, sample_returns
+from marl_security.learners.imitation import network_from
+from marl_security.learners.plan_search import PlanSearch
+from marl_security.learners.ppo import PPOSettings
+from marl_security.learners.q_lambda import QLambdaSettings
+from marl_security.learners.response import AnyLearner, Response
+from marl_security.meta.oracles import Search
+from marl_security.rollouts.backend import Backend
+from marl_security.rollouts.episodes import facing
+
+EffortName = Literal["quick", "standard", "thorough"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    steps: int  # of the game, for all searches together
+    selection_episodes: int  # for each candidate
+    final_episodes: int
+    refinements: int
+
+
+EFFORTS: dict[EffortName, Effort] = {
+    "quick": Effort(6_000_000, 1_000, 10_000, 1),
+    "standard": Effort(64_000_000, 4_000, 50_000, 2),
+    "thorough": Effort(256_000_000, 16_000, 100_000, 3),
+}
+PLAN_SHARE, EXPLORE_SHARE, REFINE_SHARE = 0.2, 0.4, 0.4
+STEPS_PER_TASK = 300_000  # short tasks keep the display alive and Ctrl-C prompt
+FINALISTS = 3
+
+_NETWORK = NetworkSettings(hidden=[64, 64])
+_SMALL = {"network": _NETWORK, "episodes_per_batch": 384, "minibatch": 512}
+EXPLORERS: dict[str, AnyLearner] = {
+    "ppo, low entropy": PPOSettings(entropy=(0.03, 0.003), **_SMALL),
+    "ppo, high entropy": PPOSettings(entropy=(0.15, 0.005), **_SMALL),
+    "dqn, low exploration": QLambdaSettings(exploration=(0.1, 0.02), **_SMALL),
+    "dqn, high exploration": QLambdaSettings(exploration=(0.5, 0.02), **_SMALL),
+}
+CONTINUER = PPOSettings(entropy=(0.04, 0.003), **_SMALL)
+REFINER = PPOSettings(entropy=(0.02, 0.002), **_SMALL)
+
+
+@dataclass
+class Candidate:
+    name: str
+    policy: Policy
+    returns: dict[int, np.ndarray] = field(default_factory=dict)  # the defender's, by mode
+
+    def utility(self) -> Figure:
+        """Over the modes that it was tried in."""
+        return Figure.from_samples(np.concatenate(list(self.returns.values())))
+
+
+@dataclass
+class Verdict:
+    utility: Figure  # the defender's, against `response`, on fresh episodes
+    response: Policy
+    winners: list[str]  # one for each mode
+    members: dict[str, Figure]  # on the selection episodes
+    curve: list[tuple[int, Figure]]  # steps spent, and the best response by then
+
+
+@dataclass
+class _Job:
+    name: str
+    modes: list[int]
+    budget: int
+    begin: Callable[[], Search]
+
+
+class Panel:
+    """`known` holds responses found before, which are all replayed against the target."""
+
+    def __init__(
+        self,
+        game: Game,
+        target: Policy,
+        known: Mapping[str, Policy],
+        effort: Effort,
+        seed: Seed,
+        backend: Backend,
+    ) -> None:
+        self.game, self.target, self.effort = game, target, effort
+        self.seed, self.backend, self.role = seed, backend, 1 - target.role
+        self.modes = list(range(game.modes)) if self.role == ATTACKER else [ANY_MODE]
+        scripts = {name: Scripted(game, self.role, name) for name in game.scripts(self.role)}
+        self.known = {**scripts, **known}
+        self.candidates: list[Candidate] = []
+        self.curve: list[tuple[int, Figure]] = []
+        self.steps = 0
+
+    def run(self) -> Iterator[float]:
+        """Yields the share of the effort spent so far."""
+        self._admit([(name, policy, self.modes) for name, policy in self.known.items()])
+        yield from self._stage(self._explorers())
+        for stage in range(1, self.effort.refinements + 1):
+            yield from self._stage(self._refiners(stage))
+
+    def verdict(self, episodes: int | None = None) -> Verdict:
+        finalists = [(c, mode) for mode in self.modes for c in self._ranked(mode)[:FINALISTS]]
+        self._score(finalists, self.seed / "finalists", 4 * self.effort.selection_episodes)
+        response = self._best()
+        utility = self._fresh_score(response, episodes or self.effort.final_episodes, "final")
+        return Verdict(
+            utility,
+            response,
+            [self._ranked(mode)[0].name for mode in self.modes],
+            {candidate.name: candidate.utility() for candidate in self.candidates},
+            [*self.curve[:-1], (self.steps, utility)],
+        )
+
+    def _explorers(self) -> list[_Job]:
+        game, maker = self.game, self.game.plan_maker(self.role)
+        learners = [
+            *((name, settings, None) for name, settings in EXPLORERS.items()),
+            *((f"ppo, from {c.name}", CONTINUER, c.policy) for c in self._best_learned()),
+        ]
+        share = EXPLORE_SHARE + (0 if maker else PLAN_SHARE)
+        budget = int(share * self.effort.steps / len(learners))
+        jobs = [
+            _Job(name, self.modes, budget, partial(self._learner, name, how, start, budget))
+            for name, how, start in learners
+        ]
+        budget = int(PLAN_SHARE * self.effort.steps / len(self.modes))
+        for mode in self.modes if maker else []:
+            name = self._named("plan search", mode)
+            search = partial(PlanSearch, game, self.target, maker, budget, self.seed / name, mode)
+            jobs.append(_Job(name, [mode], budget, search))
+        return jobs
+
+    def _best_learned(self) -> list[Candidate]:
+        learned = [c for c in self.candidates if not isinstance(c.policy, Scripted)]
+        learned.sort(key=lambda candidate: -SIGNS[self.role] * candidate.utility().mean)
+        return learned[:2]
+
+    def _refiners(self, stage: int) -> list[_Job]:
+        """For each mode: the best plan and the best other response at first, then the best."""
+        starts = []
+        for mode in self.modes:
+            ranked = self._ranked(mode)
+            plans = [c for c in ranked if isinstance(c.policy, Plan)]
+            others = [c for c in ranked if not isinstance(c.policy, Plan)]
+            if stage > 1 or self.effort.refinements == 1:
+                starts += [(c, mode) for c in ranked[: 1 + (len(self.modes) == 1)]]
+            else:
+                starts += [(c, mode) for c in (*plans[:1], *others[: 2 - bool(plans)])]
+        budget = int(REFINE_SHARE * self.effort.steps / self.effort.refinements / len(starts))
+        jobs = []
+        for number, (start, mode) in enumerate(starts):
+            origin = "plan" if isinstance(start.policy, Plan) else "policy"
+            name = self._named(f"refinement {stage}.{number + 1} of a {origin}", mode)
+            search = partial(self._learner, name, REFINER, start.policy, budget, mode)
+            jobs.append(_Job(name, [mode], budget, search))
+        return jobs
+
+    def _learner(
+        self,
+        name: str,
+        settings: AnyLearner,
+        origin: Policy | None,
+        budget: int,
+        mode: int = ANY_MODE,
+    ) -> Response:
+        seed, start = self.seed / name, None
+        if isinstance(origin, PerMode) and mode != ANY_MODE:
+            origin = origin.members[mode % len(origin.members)]
+        if origin is not None:
+            start = network_from(self.game, origin, self.target, _NETWORK, seed / "imitation", mode)
+        return Response(self.game, self.target, settings, budget, seed, mode, start)
+
+    def _stage(self, jobs: list[_Job]) -> Iterator[float]:
+        searches = self.backend.run([job.begin for job in jobs])
+        slices = max(job.budget for job in jobs) // STEPS_PER_TASK + 1
+        before = self.steps
+        for number in range(1, slices + 1):
+            self.backend.run([partial(search.advance, number / slices) for search in searches])
+            self.steps = before + sum(search.steps for search in searches)
+            yield min(self.steps / self.effort.steps, 1.0)
+        found = []
+        for job, search in zip(jobs, searches, strict=True):
+            policy = search.policy()
+            # Against a fixed opponent, chance in one's own play gains nothing.
+            greedy = policy.at_temperature(0) if isinstance(policy, Neural) else policy
+            found.append((job.name, greedy, job.modes))
+        self._admit(found)
+
+    def _admit(self, found: list[tuple[str, Policy, list[int]]]) -> None:
+        pairs = []
+        for name, policy, modes in found:
+            self.candidates.append(Candidate(name, policy))
+            pairs += [(self.candidates[-1], mode) for mode in modes]
+        self._score(pairs, self.seed / "selection", self.effort.selection_episodes)
+        episodes = 2 * self.effort.selection_episodes
+        self.curve.append((self.steps, self._fresh_score(self._best(), episodes, "curve")))
+
+    def _score(self, pairs: list[tuple[Candidate, int]], seed: Seed, episodes: int) -> None:
+        count = max(episodes // len(self.modes), 32)
+
+        def returns(candidate: Candidate, mode: int) -> np.ndarray:
+            policies = facing(candidate.policy, self.target)
+            return sample_returns(
+                self.game, policies, (seed / mode).keys(count), self.backend, mode
+            )
+
+        samples = self.backend.run([partial(returns, *pair) for pair in pairs])
+        for (candidate, mode), new in zip(pairs, samples, strict=True):
+            candidate.returns[mode] = np.append(candidate.returns.get(mode, []), new)
+
+    def _ranked(self, mode: int) -> list[Candidate]:
+        """Best first; once finalists have more episodes, they come before the rest."""
+        tried = [candidate for candidate in self.candidates if mode in candidate.returns]
+        sign = SIGNS[self.role]
+        return sorted(tried, key=lambda c: (-len(c.returns[mode]), -sign * c.returns[mode].mean()))
+
+    def _best(self) -> Policy:
+        chosen = [self._ranked(mode)[0].policy for mode in self.modes]
+        if len(chosen) == 1:
+            return chosen[0]
+        return PerMode(
+            self.game,
+            [
+                policy.members[mode % len(policy.members)]
+                if isinstance(policy, PerMode)
+                else policy
+                for mode, policy in enumerate(chosen)
+            ],
+        )
+
+    def _fresh_score(self, response: Policy, episodes: int, purpose: str) -> Figure:
+        policies = facing(response, self.target)
+        return match(self.game, policies, episodes, self.seed / purpose, self.backend)
+
+    def _named(self, name: str, mode: int) -> str:
+        return name if len(self.modes) == 1 else f"{name}, entry {mode}"
