@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_security.base.compiled import kernel, rule
+from marl_security.base.compiled import rule, short_kernel
 
 
 @rule
@@ -29,7 +29,7 @@ def softmax(scores: np.ndarray, mask: np.ndarray, temperature: float, out: np.nd
     return top / temperature + math.log(total)
 
 
-@kernel
+@short_kernel
 def fill_probabilities(
     scores: np.ndarray,
     masks: np.ndarray,
@@ -53,7 +53,7 @@ def fill_probabilities(
                 row[action] = (1 - exploration) * row[action] + share * mask[action]
 
 
-@kernel
+@short_kernel
 def _find_choices(masks: np.ndarray, rows: np.ndarray) -> int:
     found = 0
     for row in range(len(masks)):
@@ -70,7 +70,7 @@ def rows_with_a_choice(masks: np.ndarray) -> np.ndarray:
     return rows[: _find_choices(masks, rows)]
 
 
-@kernel
+@short_kernel
 def _sample(
     probabilities: np.ndarray, draws: np.ndarray, actions: np.ndarray, chances: np.ndarray
 ) -> None:
@@ -90,7 +90,7 @@ def sample(probabilities: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np
     return actions, chances
 
 
-@kernel
+@short_kernel
 def _fill_best(scores: np.ndarray, masks: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(actions)):
         actions[row] = best_action(scores[row], masks[row])

@@ -16,15 +16,15 @@ from marl_security.base.settings import Settings
 from marl_security.envs.features import PLANES, SPARSE, Encoder
 
 ACTIVE_INPUTS = 24  # roughly the squared length of a sparse row; sets the first layer's scale
+LEAK = 0.1
 ROWS_PER_PASS = 2048  # larger passes fall out of the processor's cache
 
 
 class NetworkSettings(Settings):
     kind: Literal["sparse", "convolutional"] = "sparse"
     hidden: list[Annotated[int, Field(ge=1, le=4096)]] = Field(
-        [128, 64], min_length=1, max_length=8
+        default=[64, 64], min_length=1, max_length=8
     )
-    layer_norm: bool = False
     duelling: bool = False
 
     @property
@@ -101,7 +101,7 @@ class Network(nn.Module):
         inputs, weights = self.encoder.encode(views), self.weights
         if self.settings.kind == "sparse":
             values = self._activate(
-                sparse_product(inputs, weights["sparse"]) + weights["sparse_bias"]
+                sparse_product(inputs, weights["sparse"]).add_(weights["sparse_bias"])
             )
         else:
             values = self._convolve(torch.from_numpy(inputs))
@@ -123,9 +123,8 @@ class Network(nn.Module):
             return np.concatenate([self.forward(part).numpy() for part in parts])
 
     def _activate(self, values: torch.Tensor) -> torch.Tensor:
-        if self.settings.layer_norm:
-            values = torch.layer_norm(values, values.shape[1:])
-        return values.relu_()
+        """Plain rectifiers on sparse inputs tend to die early in training."""
+        return functional.leaky_relu_(values, LEAK if self.settings.kind == "sparse" else 0.0)
 
     def _convolve(self, planes: torch.Tensor) -> torch.Tensor:
         """Padded as 'same' convolutions are, so the last row and column count."""

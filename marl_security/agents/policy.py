@@ -90,8 +90,8 @@ class Player:
         if (views.shape, masks.shape) != self._shapes:
             game = ", ".join(f"{k} {v}" for k, v in self.policy.game.signature().items() if v)
             raise InputError(
-                f"This {ROLES[self.policy.role]} ({game}) needs an observation and a mask of shapes "
-                f"{self._shapes}, not {(views.shape, masks.shape)}. Check game, role and batch."
+                f"This {ROLES[self.policy.role]} ({game}) needs an observation and a mask of "
+                f"shapes {self._shapes}, not {(views.shape, masks.shape)}. Check game and batch."
             )
         views, masks = views.reshape(len(self.memory), -1), masks.reshape(len(self.memory), -1)
         self.policy.game.check_views(self.policy.role, views)

@@ -33,11 +33,11 @@ MAX_MEMBERS = 10_000
 
 class _Entry(Settings):
     kind: Literal["scripted", "plan", "table", "neural", "mixture", "per-mode"]
-    game: int = Field(0, ge=0)  # the game that it was made for
+    game: int = Field(default=0, ge=0)  # the game that it was made for
     script: str = ""
     network: NetworkSettings = NetworkSettings()
     encoder: str = ""
-    temperature: float = Field(0.0, ge=0)
+    temperature: float = Field(default=0.0, ge=0)
     scores_are_values: bool = False
     members: list["_Entry"] = Field(default_factory=list, max_length=MAX_MEMBERS)
     names: list[str] = Field(default_factory=list)
@@ -110,8 +110,8 @@ class PolicyFile:
             ) from None
         if version != FORMAT_VERSION:
             raise InputError(
-                f"{path}: format_version: this release reads {FORMAT_VERSION}, not {version!r:.20}. "
-                "Upgrade marl-security."
+                f"{path}: format_version: this release reads {FORMAT_VERSION}, "
+                f"not {version!r:.20}. Upgrade marl-security."
             )
         self._description = validate(_Description, content, str(path))
         self._games: dict[int, Game] = {}

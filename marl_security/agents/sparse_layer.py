@@ -18,14 +18,13 @@ def sparse_product(inputs: Sparse, weight: torch.Tensor) -> torch.Tensor:
 
 def _multiply(rows: Sparse, matrix: torch.Tensor) -> torch.Tensor:
     used = rows.starts[-1]
-    return torch.nn.functional.embedding_bag(
-        torch.from_numpy(rows.columns[:used]),
+    return torch.embedding_bag(
         matrix.detach(),
+        torch.from_numpy(rows.columns[:used]),
         torch.from_numpy(rows.starts),
-        mode="sum",
         per_sample_weights=torch.from_numpy(rows.values[:used]),
         include_last_offset=True,
-    )
+    )[0]
 
 
 class _SparseProduct(torch.autograd.Function):

@@ -12,8 +12,9 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Nothing compiled here allocates, so reference counting (`_nrt`) is off: it halves the speed.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_CONFIG: Any = numba.config
+# Nothing compiled here allocates, so reference counting (`_nrt`) is off.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
 
 @cache
@@ -24,7 +25,7 @@ def _cache_folder() -> Path:
         source = path.read_bytes()
         if b"base.compiled import" in source:
             digest.update(source)
-    root = numba.config.CACHE_DIR or user_cache_path("marl-security")
+    root = _CONFIG.CACHE_DIR or user_cache_path("marl-security")
     return Path(root) / "numba" / digest.hexdigest()[:16]
 
 
@@ -33,12 +34,17 @@ def rule(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def kernel(function: Function) -> Function:
-    """A compiled loop that releases the interpreter lock. It may not allocate."""
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder())
+def kernel(function: Function, nogil: bool = True) -> Function:
+    """A compiled loop that lets other threads run meanwhile. It may not allocate."""
+    users_folder = _CONFIG.CACHE_DIR
+    _CONFIG.CACHE_DIR = str(_cache_folder())
     try:
-        compile_ = numba.njit(cache=True, nogil=True, fastmath={"contract"}, **_OPTIONS)
+        compile_ = numba.njit(cache=True, nogil=nogil, fastmath={"contract"}, **_OPTIONS)
         return cast(Function, compile_(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _CONFIG.CACHE_DIR = users_folder
+
+
+def short_kernel(function: Function) -> Function:
+    """A kernel that ends sooner than a waiting thread would wake, and so keeps the lock."""
+    return kernel(function, nogil=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marl_security.base.compiled import kernel, rule
+from marl_security.base.compiled import rule, short_kernel
 
 # An episode's key feeds separate streams. Each role owns the stream at its offset.
 START_STREAM, CHANCE_STREAM, MEMBER_STREAM, ACTION_STREAM = 0, 1, 2, 4
@@ -43,7 +43,7 @@ def draw(key: np.uint64, stream: int, counter: int) -> float:
     return float(((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)
 
 
-@kernel
+@short_kernel
 def _fill_draws(keys: np.ndarray, stream: int, step: int, out: np.ndarray) -> None:
     width = out.shape[1]
     for game in range(len(keys)):

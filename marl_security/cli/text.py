@@ -49,7 +49,8 @@ def report(result: dict[str, Any]) -> str:
         lines.append(f"Exploitability:  {_figure(result['exploitability'])}")
     if is_estimated:
         lines += [
-            f"This is the best attack found at {attack['effort']} effort: the truth can only be worse.",
+            f"This is the best attack found at {attack['effort']} effort: "
+            "the truth can only be worse.",
             attack["why_estimated"],
         ]
     return "\n".join(lines)

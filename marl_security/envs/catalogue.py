@@ -27,7 +27,10 @@ def make_game(
     if isinstance(source, str) and ":" in source and not (folder / source).exists():
         definition = _named_by_colon(source, written_in)
     elif isinstance(source, str | Path):
-        path = locate("envs", source, folder)
+        try:
+            path = locate("envs", source, folder)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
         definition, folder, label = read_yaml_mapping(path), path.parent, str(source)
     elif isinstance(source, Mapping):
         definition = dict(source)

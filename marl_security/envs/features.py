@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_security.base.compiled import rule
+from marl_security.base.compiled import rule, short_kernel
 from marl_security.base.errors import InputError
 
 SPARSE, PLANES = "sparse-1", "planes-1"  # the encodings that new networks use
 
 
 class Sparse(NamedTuple):
-    """Compressed rows: row r holds the entries from `starts[r]` up to `starts[r + 1]`."""
+    """Compressed rows: row r holds the entries from `starts[r]` up to `starts[r + 1]`.
+
+    Entries in the same column add up.
+    """
 
     starts: np.ndarray
     columns: np.ndarray
@@ -36,13 +39,19 @@ class Sparse(NamedTuple):
 
     def dense(self, width: int) -> np.ndarray:
         dense = np.zeros((len(self.starts) - 1, width), np.float32)
-        rows = np.repeat(np.arange(len(dense)), np.diff(self.starts))
-        dense[rows, self.columns[: len(rows)]] = self.values[: len(rows)]
+        _scatter(self, dense)
         return dense
 
 
+@short_kernel
+def _scatter(rows: Sparse, dense: np.ndarray) -> None:
+    for row in range(len(dense)):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            dense[row, rows.columns[entry]] += rows.values[entry]
+
+
 @rule
-def put(out: Sparse, end: int, column: int, value: float) -> int:
+def put(out: Sparse, end: int, column: Any, value: Any) -> int:
     """Appends an entry unless it is zero, without a branch, and returns the new end."""
     out.columns[np.uint64(end)] = column
     out.values[np.uint64(end)] = value

@@ -23,8 +23,8 @@ class ForeignSettings(Settings):
     game: Literal["pettingzoo"] = "pettingzoo"
     factory: str  # module:function
     arguments: dict[str, Any] = Field(default_factory=dict)
-    max_steps: int = Field(500, ge=1, le=100_000)
-    reward_scale: float = Field(1.0, gt=0)
+    max_steps: int = Field(default=500, ge=1, le=100_000)
+    reward_scale: float = Field(default=1.0, gt=0)
     # Filled in from the environment, so that a saved policy loads without it.
     view_widths: tuple[Size, Size] | None = None
     action_counts: tuple[Size, Size] | None = None
@@ -48,7 +48,7 @@ class _Match:
     def step(self, actions: np.ndarray) -> float:
         env = self.env
         chosen = {
-            name: int(action + env.action_space(name).start)  # type: ignore[attr-defined]
+            name: int(action + env.action_space(name).start)
             for name, action in zip(self.names, actions, strict=True)
             if name in self.turns
         }
@@ -116,7 +116,7 @@ class ForeignGame(FlatGame):
             self.view_widths, self.action_counts = settings.view_widths, settings.action_counts
             return
         match = self._new_match()
-        first, second = (int(match.env.action_space(name).n) for name in match.names)  # type: ignore[attr-defined]
+        first, second = (int(match.env.action_space(name).n) for name in match.names)
         self.action_counts = first, second
         self.view_widths = len(match.scales[0]), len(match.scales[1])
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from random import Random
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -174,10 +175,10 @@ class PlanMaker(ABC):
     """A game's own way to propose open-loop plans. A sketch is any value that it likes."""
 
     @abstractmethod
-    def sketch(self, mode: int, generator: np.random.Generator) -> Any: ...
+    def sketch(self, mode: int, random: Random) -> Any: ...
 
     @abstractmethod
-    def vary(self, sketch: Any, generator: np.random.Generator) -> Any: ...
+    def vary(self, sketch: Any, random: Random) -> Any: ...
 
     @abstractmethod
     def actions(self, sketch: Any, mode: int) -> np.ndarray:

@@ -44,7 +44,8 @@ class ParallelGame(pettingzoo.ParallelEnv):
         self.game, self.render_mode, self.max_cycles = game, render_mode, max_cycles
         self.encoding = encoding
         self._seats = game.seats()
-        self.possible_agents, self.agents = list(self._seats), []
+        self.possible_agents = list(self._seats)
+        self.agents: list[str] = []
         self._encoders = [game.encoder(ENCODINGS[encoding], r) for r in (0, 1)] if encoding else []
         self.observation_spaces = {name: self._space(r) for name, (r, _) in self._seats.items()}
         self.action_spaces = {
@@ -86,7 +87,7 @@ class ParallelGame(pettingzoo.ParallelEnv):
         self.agents, self._cycles = list(self.possible_agents), 0
         return self._observe()
 
-    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:  # type: ignore[override]
+    def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         agents = self.agents
         if not agents:
             raise InputError("No episode is running. Call reset() first.")

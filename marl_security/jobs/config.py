@@ -31,7 +31,7 @@ Method = Annotated[
 class EvaluationSettings(Settings):
     effort: EffortName = "standard"
     exact: bool = True  # wherever the game's tree fits
-    episodes: int | None = Field(None, ge=2, le=100_000_000)  # for the final score
+    episodes: int | None = Field(default=None, ge=2, le=100_000_000)  # for the final score
     attackers: list[str] = Field(default_factory=list)  # more policies to replay
 
 
@@ -41,9 +41,11 @@ class Config(Settings):
     method: Method = DoubleOracleSettings()
     evaluation: EvaluationSettings | None = EvaluationSettings()
     start_from: str | None = None
-    seed: int = Field(0, ge=0)
-    minutes: float | None = Field(None, gt=0)  # a cap on training; the budget is still the steps
-    threads: int | None = Field(None, ge=1, le=1024)
+    seed: int = Field(default=0, ge=0)
+    minutes: float | None = Field(
+        default=None, gt=0
+    )  # a cap on training; the budget is still the steps
+    threads: int | None = Field(default=None, ge=1, le=1024)
 
 
 def split_env(overrides: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -17,7 +17,7 @@ def listing() -> dict[str, dict[str, str]]:
     shelves = {
         shelf: {
             name: read_yaml_mapping(path)["description"] for name, path in bundled(shelf).items()
-        }  # type: ignore[arg-type]
+        }
         for shelf in ("envs", "configs")
     }
     agents = {

@@ -31,7 +31,9 @@ class Critic:
     def fit(self, tape: Tape, returns: np.ndarray, minibatch: int, rate_factor: float) -> Metrics:
         self.optimiser.scale_rate(rate_factor)
         errors = []
-        for rows in minibatches(np.arange(len(returns)), minibatch, self.generator):
+        # Neighbouring steps share most of their return, so half of them teach as much.
+        half = np.flatnonzero(self.generator.random(len(returns)) < 0.5)
+        for rows in minibatches(half, minibatch, self.generator):
             outputs = self.network(tape.state.take(rows))
             errors.append(self.optimiser.regress(outputs, np.zeros_like(rows), returns[rows]))
-        return {"value_error": float(np.mean(errors))}
+        return {"value_error": float(np.mean(errors))} if errors else {}

@@ -34,7 +34,7 @@ class ReplayDQNSettings(QSettings):
     discount: Share = 0.95
     double: bool = True
     replay_size: Count = 200_000
-    samples_per_step: float = Field(4.0, gt=0, le=1024)
+    samples_per_step: float = Field(default=4.0, gt=0, le=1024)
     target_period: Count = 1000  # in gradient steps
 
     def build(

@@ -24,7 +24,7 @@ def network_from(
     seed: Seed,
     mode: int = ANY_MODE,
 ) -> Neural:
-    """The teacher's own network of logits if it has one, and else a new one that copies its play."""
+    """The teacher's own network of logits if it has one, else a new one that copies its play."""
     if own := heaviest_network(teacher, values=False):
         return own
     generator = seed.generator()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,6 @@ class _Trial:
     actions: np.ndarray
     total: float = 0.0
     episodes: float = 0.0
-
-    def value(self, doubt: float) -> float:
-        """The mean return, less `doubt` times its standard error per unit of spread."""
-        return self.total / self.episodes - doubt / math.sqrt(self.episodes)
 
 
 class _ManyPlans(Plan):
@@ -53,20 +50,22 @@ class PlanPool:
         self.spread = 0.0  # of one episode's return
 
     def ranked(self, doubt: float) -> list[_Trial]:
-        return sorted(self.trials.values(), key=lambda trial: -trial.value(doubt * self.spread))
+        """Best first, by the mean return less `doubt` standard errors."""
+        doubt *= self.spread
+        return sorted(self.trials.values(), key=lambda t: (doubt * t.episodes**0.5 - t.total) / t.episodes)
 
     def propose(self, retests: int, new: int, at_random: float) -> list[_Trial]:
         """Bold plans get a second look; plans that keep their lead are re-tested and varied."""
         hopeful = self.ranked(-0.5)[:KEPT]
         self.trials = {trial.actions.tobytes(): trial for trial in hopeful}
         parents = self.ranked(1.0)[:PARENTS]
-        generator, fresh = self.generator, []
+        random, fresh = Random(self.generator.random()), []
         for _ in range(3 * new):
-            if not parents or generator.random() < at_random:
-                sketch = self.maker.sketch(self.mode, generator)
+            if not parents or random.random() < at_random:
+                sketch = self.maker.sketch(self.mode, random)
             else:
-                parent = parents[int(len(parents) * generator.random() ** 2)]
-                sketch = self.maker.vary(parent.sketch, generator)
+                parent = parents[int(len(parents) * random.random() ** 2)]
+                sketch = self.maker.vary(parent.sketch, random)
             trial = _Trial(sketch, self.maker.actions(sketch, self.mode))
             if self.trials.setdefault(trial.actions.tobytes(), trial) is trial:
                 fresh.append(trial)
@@ -123,7 +122,8 @@ class PlanSearch:
             at_random = max(0.1, 1 - 4 * self.steps / self.budget)
             proposal = self.pool, self.pool.propose(RETESTS, NEW_PLANS, at_random)
             self.steps += try_plans(self.game, self.opponent, [proposal], self.episodes).steps
-        return {"return": self.pool.ranked(2.0)[0].value(0.0)}
+        best = self.pool.ranked(2.0)[0]
+        return {"return": best.total / best.episodes}
 
     def policy(self) -> Plan:
         return Plan(self.game, 1 - self.opponent.role, self.pool.ranked(2.0)[0].actions)

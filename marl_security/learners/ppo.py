@@ -43,7 +43,7 @@ class PPOSettings(LearnerSettings):
     averaging: Rate = 0.05  # how far the trailing average moves after each batch
     clip: Rate = 0.2
     trace: Share = 0.8
-    epochs: int = Field(1, ge=1, le=100)
+    epochs: int = Field(default=1, ge=1, le=100)
 
     def build(
         self, game: Game, role: int, generator: np.random.Generator, start: Neural | None = None
@@ -145,9 +145,9 @@ class Actor:
             views, masks = tape.state.observation(role).values()
             rows = rows_with_a_choice(masks)
             own = SIGNS[role] * advantages[rows // self.game.team_sizes[role]]
-            columns = (views, masks, tape.actions[role].ravel(), tape.chances[role].ravel())
+            columns = [views, masks, tape.actions[role].ravel(), tape.chances[role].ravel()]
             if len(rows) < len(views):
-                columns = tuple(column.take(rows, axis=0) for column in columns)
+                columns = [column.take(rows, axis=0) for column in columns]
             parts.append((*columns, own))
         views, *rest = (
             parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))

@@ -25,13 +25,13 @@ from marl_security.rollouts.episodes import Tape
 
 class QLambdaSettings(QSettings):
     name: Literal["dqn"] = "dqn"
-    network: NetworkSettings = NetworkSettings(layer_norm=True)
-    episodes_per_batch: BatchSize = 512
-    minibatch: BatchSize = 1024
+    network: NetworkSettings = NetworkSettings(hidden=[128], duelling=True)
+    episodes_per_batch: BatchSize = 256
+    minibatch: BatchSize = 512
     learning_rate: Rate = 2e-3
-    exploration: tuple[Share, Share] = (0.3, 0.02)
+    exploration: tuple[Share, Share] = (0.1, 0.01)
     trace: Share = 0.7
-    discount: Share = 1.0
+    discount: Share = 0.96
 
     def build(
         self, game: Game, role: int, generator: np.random.Generator, start: Neural | None = None

@@ -1,6 +1,9 @@
 """Trains one learner against a fixed opponent, a slice at a time."""
 
-from typing import Annotated
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Tag
@@ -14,7 +17,8 @@ from marl_security.learners.dqn import ReplayDQNSettings
 from marl_security.learners.learner import Learner, Metrics
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
-from marl_security.rollouts.episodes import episodes_that_fit, facing, play
+from marl_security.rollouts.backend import Backend
+from marl_security.rollouts.episodes import Episodes, episodes_that_fit, facing, play
 
 AnyLearner = Annotated[
     Annotated[QLambdaSettings, Tag("dqn")]
@@ -39,24 +43,45 @@ class Response:
     ) -> None:
         self.game, self.opponent, self.budget, self.mode = game, opponent, budget, mode
         self.role = 1 - opponent.role
-        self.generator = seed.generator()
-        self.learner: Learner = settings.build(game, self.role, self.generator, start)
+        self._episode_draws = (seed / "episodes").generator()
+        self.learner: Learner = settings.build(game, self.role, seed.generator(), start)
         self.episodes = episodes_that_fit(game, settings.episodes_per_batch, recorded=True)
         self.steps = 0
+        self._waiting: Episodes | None = None
 
     def advance(self, until: float) -> Metrics:
         """Trains up to this share of the budget. Returns the means of what it logged."""
         logged = []
         while self.steps < until * self.budget:
-            progress = self.steps / self.budget
-            policies = facing(self.learner.explorer(progress), self.opponent)
-            keys = new_keys(self.generator, self.episodes)
-            played = play(self.game, policies, keys, self.mode, record=True)
-            assert played.tape is not None
-            own_return = SIGNS[self.role] * float(played.returns.mean())
-            logged.append({"return": own_return} | self.learner.learn(played.tape, progress))
-            self.steps += played.steps
+            logged.append(self._learn(self._play(self.learner.explorer(self.progress))))
         return mean_metrics(logged)
+
+    def advance_overlapped(self, until: float, backend: Backend) -> Metrics:
+        """The same on two cores: a frozen copy plays the next batch while this one is learned."""
+        logged = []
+        while self.steps < until * self.budget:
+            explorer = copy.copy(self.learner.explorer(self.progress))
+            explorer.network = explorer.network.clone()
+            tasks: list[Callable[[], Any]] = [partial(self._play, explorer)]
+            if self._waiting:
+                tasks.append(partial(self._learn, self._waiting))
+            self._waiting, *metrics = backend.run(tasks)
+            logged += metrics
+        return mean_metrics(logged)
+
+    @property
+    def progress(self) -> float:
+        return self.steps / self.budget
+
+    def _play(self, explorer: Policy) -> Episodes:
+        keys = new_keys(self._episode_draws, self.episodes)
+        return play(self.game, facing(explorer, self.opponent), keys, self.mode, record=True)
+
+    def _learn(self, played: Episodes) -> Metrics:
+        assert played.tape is not None
+        metrics = self.learner.learn(played.tape, self.progress)
+        self.steps += played.steps
+        return {"return": SIGNS[self.role] * float(played.returns.mean()), **metrics}
 
     def policy(self) -> Neural:
         return self.learner.policy()

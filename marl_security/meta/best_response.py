@@ -1,7 +1,6 @@
 """One role learns against a fixed opponent."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Literal
 
 from marl_security.agents.mixtures import Mixture
@@ -64,8 +63,7 @@ class BestResponse:
 
     def run(self) -> Iterator[Record]:
         for record in range(1, RECORDS + 1):
-            (metrics,) = self.backend.run([partial(self.response.advance, record / RECORDS)])
-            if metrics:
+            if metrics := self.response.advance_overlapped(record / RECORDS, self.backend):
                 scalars = prefixed(self.settings.role, metrics)
                 yield Record(
                     self.response.steps, record / RECORDS, scalars, milestone=record % 50 == 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -15,11 +15,11 @@ from marl_security.base.seeds import Seed
 from marl_security.base.settings import Settings
 from marl_security.envs.game import ANY_MODE, ROLES, SIGNS, Game
 from marl_security.evaluation.matchups import match
-from marl_security.learners.learner import Count, Share
+from marl_security.learners.learner import Count, Metrics, Share
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.learners.response import AnyLearner
 from marl_security.meta.loop import Grid, Record, prefixed
-from marl_security.meta.oracles import LearningOracle, MetaSolver, Oracle, Request
+from marl_security.meta.oracles import LearningOracle, MetaSolver, Oracle, Request, Search
 from marl_security.meta.payoff_table import PayoffTable
 from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
 from marl_security.rollouts.backend import Backend
@@ -30,14 +30,16 @@ RECORDS_PER_RESPONSE = 10
 
 class DoubleOracleSettings(Settings):
     name: Literal["double-oracle"] = "double-oracle"
-    rounds: int = Field(8, ge=0, le=1000)
-    local_rounds: int = Field(0, ge=0, le=1000)  # with the entry fixed, for each entry, first
+    rounds: int = Field(default=8, ge=0, le=1000)
+    local_rounds: int = Field(
+        default=0, ge=0, le=1000
+    )  # with the entry fixed, for each entry, first
     learner: AnyLearner = QLambdaSettings()
     response_steps: Count = 1_500_000
     warm_start: bool = True
     uniform_share: Share = 0.1  # of the mixture that a response trains against
     validate_responses: bool = True
-    table_episodes: int = Field(2000, ge=2, le=10_000_000)
+    table_episodes: int = Field(default=2000, ge=2, le=10_000_000)
     self_play: SelfPlaySettings | None = None  # runs first, and seeds both populations
 
 
@@ -136,12 +138,13 @@ class DoubleOracle:
             for role, own in enumerate(mixtures)
         ]
         answers = self.backend.run([partial(self.oracle, request) for request in requests])
-        yield from self._train({r: a for r, a in enumerate(answers) if hasattr(a, "advance")})
+        yield from self._train({r: a for r, a in enumerate(answers) if isinstance(a, Search)})
         responses = [
-            as_policy(self.game, role, answer.policy() if hasattr(answer, "advance") else answer)
+            as_policy(self.game, role, answer.policy() if isinstance(answer, Search) else answer)
             for role, answer in enumerate(answers)
         ]
-        scalars, verdicts = {}, []
+        scalars: Metrics = {}
+        verdicts = []
         for role, gain in enumerate(self._gains(table, responses, mixtures, value, name)):
             admitted = gain >= 0 or not self.settings.validate_responses
             if admitted:
@@ -153,14 +156,14 @@ class DoubleOracle:
         record.note += f"; responses gain: {', '.join(verdicts)}"
         yield record
 
-    def _train(self, searches: dict[int, Any]) -> Iterator[Record]:
+    def _train(self, searches: dict[int, Search]) -> Iterator[Record]:
         steps, work_done = self.steps, self.work_done
         for part in range(1, RECORDS_PER_RESPONSE + 1):
             share = part / RECORDS_PER_RESPONSE
             logged = self.backend.run([partial(s.advance, share) for s in searches.values()])
             self.steps = steps + sum(search.steps for search in searches.values())
             self.work_done = work_done + int(2 * self.settings.response_steps * share)
-            scalars = {}
+            scalars: Metrics = {}
             for role, metrics in zip(searches, logged, strict=True):
                 scalars |= prefixed(ROLES[role], metrics)
             yield Record(self.steps, self.work_done / self.work, scalars)

@@ -17,7 +17,9 @@ from marl_security.solvers.sequence_form import predictive_cfr_plus
 
 class ExactSettings(Settings):
     name: Literal["exact"] = "exact"
-    gap: float = Field(0.001, gt=0)  # stops once both sides' gains from deviating sum to this
+    gap: float = Field(
+        default=0.001, gt=0
+    )  # stops once both sides' gains from deviating sum to this
     max_iterations: Count = 100_000
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Request:
     mode: int
 
 
+@runtime_checkable
 class Search(Protocol):
     """A response in the making."""
 

@@ -8,7 +8,7 @@ episodes.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -51,7 +51,7 @@ STEPS_PER_TASK = 300_000  # short tasks keep the display alive and Ctrl-C prompt
 FINALISTS = 3
 
 _NETWORK = NetworkSettings(hidden=[64, 64])
-_SMALL = {"network": _NETWORK, "episodes_per_batch": 384, "minibatch": 512}
+_SMALL: dict[str, Any] = {"network": _NETWORK, "episodes_per_batch": 384, "minibatch": 512}
 EXPLORERS: dict[str, AnyLearner] = {
     "ppo, low entropy": PPOSettings(entropy=(0.03, 0.003), **_SMALL),
     "ppo, high entropy": PPOSettings(entropy=(0.15, 0.005), **_SMALL),
@@ -144,7 +144,9 @@ class Panel:
             for name, how, start in learners
         ]
         budget = int(PLAN_SHARE * self.effort.steps / len(self.modes))
-        for mode in self.modes if maker else []:
+        if maker is None:
+            return jobs
+        for mode in self.modes:
             name = self._named("plan search", mode)
             search = partial(PlanSearch, game, self.target, maker, budget, self.seed / name, mode)
             jobs.append(_Job(name, [mode], budget, search))

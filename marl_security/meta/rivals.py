@@ -19,7 +19,7 @@ from marl_security.rollouts.episodes import Episodes, Tape, episodes_that_fit, p
 
 EPISODES_PER_PLAN = 4
 RANDOM_PLANS = 0.2
-CRITIC_MINIBATCH = 1024
+CRITIC_MINIBATCH = 768
 
 
 class Bout(NamedTuple):
@@ -79,7 +79,9 @@ class LearningRival(Rival):
 class PlanningRival(Rival):
     """Keeps searching for open-loop plans that beat her, which gradients alone would not reach."""
 
-    def __init__(self, game: Game, maker: PlanMaker, episodes: int, seed: Seed, forget: float) -> None:
+    def __init__(
+        self, game: Game, maker: PlanMaker, episodes: int, seed: Seed, forget: float
+    ) -> None:
         super().__init__(game, seed)
         self.pools = [PlanPool(maker, mode, self.generator) for mode in range(game.modes)]
         episodes = episodes_that_fit(game, episodes, recorded=True)

@@ -31,11 +31,15 @@ class SelfPlaySettings(Settings):
     defender: PPOSettings = PPOSettings(entropy=(0.1, 0.03))
     attacker: PPOSettings = PPOSettings(entropy=(0.1, 0.03), episodes_per_batch=256)
     # One attacker for each entry, with the attacker's entropy multiplied by it.
-    league: list[Annotated[float, Field(gt=0, le=100)]] = Field([1, 1], min_length=1, max_length=64)
+    league: list[Annotated[float, Field(gt=0, le=100)]] = Field(
+        default=[1, 1], min_length=1, max_length=64
+    )
     lives: list[int] = []
     forget: float = 0.02
-    planner_episodes: int = Field(256, ge=0, le=65_536)  # in each batch, from open-loop plans
-    snapshots: int = Field(4, ge=1, le=100)
+    planner_episodes: int = Field(
+        default=256, ge=0, le=65_536
+    )  # in each batch, from open-loop plans
+    snapshots: int = Field(default=4, ge=1, le=100)
     snapshot_span: Share = 0.3  # the last part of the run, over which they are taken
 
 
@@ -63,10 +67,16 @@ class SelfPlay:
             entropy = tuple(factor * weight for weight in settings.attacker.entropy)
             own = settings.attacker.model_copy(update={"entropy": entropy})
             life = settings.lives[index] if index < len(settings.lives) else 1
-            self.rivals.append(LearningRival(game, own, seed / "rival" / index, networks[ATTACKER], life))
+            self.rivals.append(
+                LearningRival(game, own, seed / "rival" / index, networks[ATTACKER], life)
+            )
         if settings.planner_episodes and (maker := game.plan_maker(ATTACKER)):
-            self.rivals.append(PlanningRival(game, maker, settings.planner_episodes, seed / "planner", settings.forget))
-        self.kept: tuple[dict[str, Neural], dict[str, Neural]] = ({}, {})
+            self.rivals.append(
+                PlanningRival(
+                    game, maker, settings.planner_episodes, seed / "planner", settings.forget
+                )
+            )
+        self.kept: tuple[dict[str, Policy], dict[str, Policy]] = ({}, {})
         self.steps = 0
 
     def run(self) -> Iterator[Record]:
@@ -89,11 +99,9 @@ class SelfPlay:
         )
         return defender, attacker
 
-    def _with_latest(self) -> tuple[dict[str, Neural], dict[str, Neural]]:
+    def _with_latest(self) -> tuple[dict[str, Policy], dict[str, Policy]]:
         name = f"self-play-{len(self.kept[DEFENDER]) + 1}"
-        attackers = {
-            f"{name}.{i + 1}": rival.policy() for i, rival in enumerate(self.rivals)
-        }
+        attackers = {f"{name}.{i + 1}": rival.policy() for i, rival in enumerate(self.rivals)}
         return self.kept[DEFENDER] | {name: self.defender.averaged()}, self.kept[
             ATTACKER
         ] | attackers

@@ -129,7 +129,11 @@ def _update_regrets(
 
 @_compiled
 def _iterate(
-    trees: tuple[Treeplex, ...], effects: tuple[_Effects, ...], work: np.ndarray, done: int, count: int
+    trees: tuple[Treeplex, ...],
+    effects: tuple[_Effects, ...],
+    work: np.ndarray,
+    done: int,
+    count: int,
 ) -> None:
     for iteration in range(done + 1, done + count + 1):
         for player in range(2):

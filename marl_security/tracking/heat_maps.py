@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from marl_security.meta.loop import Grid
 
@@ -28,11 +29,11 @@ def heat_map(grid: Grid) -> np.ndarray:
             labels = [names[tick][:24] for tick in ticks]
             axis.set_ticks(ticks, labels, rotation=turn, fontsize=8, parse_math=False)
         else:
-            axis.get_major_locator().set_params(integer=True)
+            axis.set_major_locator(MaxNLocator(integer=True))
     if max(values.shape) <= MAX_LABELLED:
         digits = 1 if np.abs(values).max() >= 1 else 2
         for (row, column), value in np.ndenumerate(values):
-            ink = "black" if image.norm(value) > 0.6 else "white"
+            ink = "black" if value > values.min() + 0.6 * np.ptp(values) else "white"
             axes.text(
                 column, row, f"{value:.{digits}f}", ha="center", va="center", color=ink, size=8
             )

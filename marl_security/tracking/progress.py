@@ -32,3 +32,4 @@ class Display:
                     self.say(f"{title} {share:4.0%}  {status}".rstrip())
 
             yield update
+            update(1.0, "")

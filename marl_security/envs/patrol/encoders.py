@@ -30,6 +30,7 @@ TIME_SLOTS = 80
 AGE_SLOTS = 8
 COUNT_SLOTS = 8
 SITUATIONS = 4
+WINDOW = 5
 LOCAL_ENTRIES = 128  # more than a row can hold apart from its per-cell entries
 _AGE_SLOT = np.searchsorted([1, 2, 4, 8, 16, 32], np.arange(34)) + 1
 
@@ -37,14 +38,14 @@ _AGE_SLOT = np.searchsorted([1, 2, 4, 8, 16, 32], np.arange(34)) + 1
 def sparse_encoder(board: Board, role: int, view_width: int) -> Encoder:
     """What is near in detail, and one or two entries for each cell already visited."""
     entry_rank = entry_ranks(board)
-    most = LOCAL_ENTRIES + 10 * len(board.density) + len(board.posts)
+    most = LOCAL_ENTRIES + 19 * len(board.density) + len(board.posts)
 
     def run(views: np.ndarray) -> tuple[Sparse, int]:
         out = Sparse.empty(len(views), most)
         return out, _encode(board, role == ATTACKER, entry_rank, views, out)
 
     width = run(np.zeros((1, view_width), np.int16))[1]
-    return Encoder((width,), lambda views: run(views)[0], (0, 2))
+    return Encoder((width,), lambda views: run(views)[0], (0, 4 * len(board.density)))
 
 
 def entry_ranks(board: Board) -> np.ndarray:
@@ -108,6 +109,27 @@ def _put_surroundings(
     return end, base
 
 
+@rule
+def _put_leads(board: Board, out: Sparse, end: int, base: int, view: np.ndarray, cell: int) -> int:
+    """Where tracks seen in this cell lead to, or come from, a cell not searched since.
+
+    Each lead is given by its place on the map and by its place from the player.
+    """
+    marks, reach = view[at(board, SEEN_MARKS, cell)], WINDOW // 2
+    for bit in range(8):
+        near = board.neighbours[cell, 1 + bit % 4]
+        other_half = (view[at(board, SEEN_MARKS, near)] >> (bit ^ 5)) & 1
+        if (marks >> bit) & 1 > other_half:
+            down = near // board.columns - view[CELL] // board.columns
+            across = near % board.columns - view[CELL] % board.columns
+            closeness = reach / max(abs(down), abs(across), reach)
+            row, column = min(max(down, -reach), reach), min(max(across, -reach), reach)
+            first = base + bit // 4 * (len(board.density) + WINDOW**2)
+            end = put(out, end, first + (row + reach) * WINDOW + column + reach, closeness)
+            end = put(out, end, first + WINDOW**2 + near, 0.5)
+    return end
+
+
 @kernel
 def _encode(
     board: Board, is_attacker: bool, entry_rank: np.ndarray, views: np.ndarray, out: Sparse
@@ -123,9 +145,10 @@ def _encode(
             marks, snares = view[at(board, SEEN_MARKS, cell)], view[at(board, SNARE_SITES, cell)]
             if marks | snares:
                 any_marks = True
-                end = put(out, end, cells + 9 * cell, min(snares, 4) / 2)
-                end = put_bits(out, end, cells + 9 * cell + 1, marks)
-        end, base = _put_surroundings(board, out, end, 10 * cells, view)
+                end = put(out, end, cells + cell, min(snares, 4) / 2)
+                end = put(out, end, 2 * cells + cell, marks != 0)
+                end = _put_leads(board, out, end, 3 * cells, view, cell)
+        end, base = _put_surroundings(board, out, end, 5 * cells + 2 * WINDOW**2, view)
 
         # Cell and time appear alone and crossed with the situation, which then has its own plan.
         status = view[STATUS]

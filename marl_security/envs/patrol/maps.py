@@ -11,6 +11,9 @@ from marl_security.base.errors import InputError
 from marl_security.base.files import read_text
 from marl_security.envs.patrol.settings import MAX_CELLS
 
+COORDINATES = {"x", "y", "row", "col", "column", "lat", "lon", "latitude", "longitude"}
+MISSING = {"na", "n/a", "#n/a", "null", "none", "nodata", "-", "x", "?"}
+
 Line = tuple[int, list[str]]  # its number in the file, and its fields
 
 
@@ -36,7 +39,7 @@ def _read_npy(path: Path) -> list[list[float]]:
 
 
 def _read_table(path: Path) -> list[list[float]]:
-    lines = _without_labels(_split(read_text(path), path))
+    lines = _without_labels(_split(read_text(path), path), path)
     if not lines:
         raise InputError(f"{path}: holds no numbers. Write one row of densities per line.")
     filled = [i for _, fields in lines for i, field in enumerate(fields) if field]
@@ -55,7 +58,7 @@ def _split(text: str, path: Path) -> list[Line]:
     def split_at(separator: str) -> list[Line]:
         reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
         lines = [(reader.line_num, [field.strip() for field in fields]) for fields in reader]
-        return [line for line in lines if any(line[1]) and not line[1][0].startswith("#")]
+        return [line for line in lines if any(line[1]) and not _is_comment(line[1][0])]
 
     def clean_numbers(lines: list[Line]) -> int:
         """Counts the numbers, less the fields beside them that a wrong split leaves garbled."""
@@ -69,22 +72,39 @@ def _split(text: str, path: Path) -> list[Line]:
         raise InputError(f"{path}: not a table ({error}). Save it as CSV.") from None
 
 
-def _without_labels(lines: list[Line]) -> list[Line]:
+def _is_comment(field: str) -> bool:
+    """Spreadsheets' error values, such as #N/A and #DIV/0!, are not."""
+    return field.startswith("#") and not field[1:2].isupper()
+
+
+def _without_labels(lines: list[Line], path: Path) -> list[Line]:
     """Drops titles and column labels above the grid, notes below it, and row labels."""
-    with_numbers = [
-        i for i, (_, fields) in enumerate(lines) if any(_number(f) is not None for f in fields)
-    ]
-    if not with_numbers:
+    with_values = [i for i, (_, fields) in enumerate(lines) if _holds_values(fields)]
+    if not with_values:
         return []
-    lines = lines[with_numbers[0] : with_numbers[-1] + 1]
+    above, lines = lines[: with_values[0]], lines[with_values[0] : with_values[-1] + 1]
+    header = above[-1][1] if above else []
+    if len(header) in (3, 4) and len(COORDINATES & {name.lower() for name in header}) > 1:
+        raise InputError(f"{path}: lists cells one per line. Lay the densities out as a grid.")
     top = lines[0][1]
-    has_corner = _number(top[0]) is None
-    if len(lines) > 1 and _counts_up([field for field in top[has_corner:] if field]):
-        lines = lines[1:]
+    if len(lines) > 1 and _counts_up([field for field in top[not _is_value(top[0]) :] if field]):
+        header, lines = top, lines[1:]
     first = [fields[0] for _, fields in lines]
-    if _counts_up(first) or all(field and _number(field) is None for field in first):
+    has_corner = header[:1] == [""]
+    is_named = all(field and not _is_value(field) for field in first)
+    if is_named or _counts_up(first) or (has_corner and first in (["0"], ["1"], ["0", "1"])):
         return [(number, fields[1:]) for number, fields in lines]
     return lines
+
+
+def _holds_values(fields: list[str]) -> bool:
+    filled = [field for field in fields if field]
+    return any(_number(field) is not None for field in filled) or all(map(_is_value, filled))
+
+
+def _is_value(field: str) -> bool:
+    """A missing value is no label: dropping it would shift the map."""
+    return _number(field) is not None or field.lower() in MISSING
 
 
 def _counts_up(fields: list[str]) -> bool:

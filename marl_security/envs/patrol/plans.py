@@ -1,6 +1,8 @@
 """Open-loop plans for the poacher, sketched as stops on a route that ends at his entry."""
 
+import math
 from functools import lru_cache
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -37,45 +39,47 @@ class RouteMaker(PlanMaker):
     def __init__(self, board: Board) -> None:
         self.board = board
         self.neighbours: list[list[int]] = board.neighbours.tolist()
-        self.distances = lru_cache(512)(lambda cell: distances_from(board.neighbours, cell))
+        self.distances = lru_cache(512)(lambda cell: distances_from(board.neighbours, cell).tolist())
 
-    def sketch(self, mode: int, generator: np.random.Generator) -> Route:
+    def sketch(self, mode: int, random: Random) -> Route:
         board = self.board
-        entry = int(generator.integers(len(board.entries))) if board.chooses_entry else mode
+        entry = random.randrange(len(board.entries)) if board.chooses_entry else mode
         cells = [int(board.entries[entry])]
-        for _ in range(generator.integers(4)):
-            cells.append(self._near(cells[-1], generator))
-        snares = generator.multinomial(board.snares, generator.dirichlet(np.ones(len(cells))))
-        waits = [generator.integers(board.horizon) * (generator.random() < 0.2) for _ in cells]
-        stops = zip(cells, waits, snares, generator.random(len(cells)) < 0.5, strict=True)
-        return Route(entry, tuple(Stop(*stop) for stop in stops), generator.random() < 0.5)
+        for _ in range(random.randrange(4)):
+            cells.append(self._near(cells[-1], random))
+        appeal = [random.expovariate(1) for _ in cells]
+        sites = random.choices(range(len(cells)), appeal, k=board.snares)
+        stops = [
+            Stop(cell, self._wait(0.2, random), sites.count(index), random.random() < 0.5)
+            for index, cell in enumerate(cells)
+        ]
+        return Route(entry, tuple(stops), random.random() < 0.5)
 
-    def vary(self, sketch: Route, generator: np.random.Generator) -> Route:
+    def vary(self, sketch: Route, random: Random) -> Route:
         stops = list(sketch.stops)
-        for _ in range(generator.geometric(0.5)):
-            index, other = generator.integers(len(stops), size=2)
-            stop, change = stops[index], generator.integers(8)
+        for _ in range(_few(0.5, random)):
+            index, other = random.randrange(len(stops)), random.randrange(len(stops))
+            stop, change = stops[index], random.randrange(8)
             if change == 0 and index > 0:
-                stops[index] = stop._replace(cell=self._near(stop.cell, generator))
+                stops[index] = stop._replace(cell=self._near(stop.cell, random))
             elif change == 1 and len(stops) < MAX_STOPS:
-                stops.insert(index + 1, Stop(self._near(stop.cell, generator), 0, 0, False))
+                stops.insert(index + 1, Stop(self._near(stop.cell, random), 0, 0, False))
             elif change == 2 and index > 0:
                 stops[index - 1] = _add_snares(stops[index - 1], stops.pop(index).snares)
             elif change == 3 and stop.snares > 0:
-                moved = generator.integers(stop.snares) + 1
+                moved = random.randint(1, stop.snares)
                 stops[index] = _add_snares(stop, -moved)
                 stops[other] = _add_snares(stops[other], moved)
             elif change == 4:
-                shift = generator.choice([-1, 1]) * generator.geometric(0.4)
+                shift = random.choice([-1, 1]) * _few(0.4, random)
                 stops[index] = stop._replace(wait=max(stop.wait + shift, 0))
             elif change == 5:
-                wait = generator.integers(self.board.horizon) * generator.integers(2)
-                stops[index] = stop._replace(wait=wait)
+                stops[index] = stop._replace(wait=self._wait(0.5, random))
             elif change == 6:
                 stops[index] = stop._replace(across_first=not stop.across_first)
-                sketch = sketch._replace(home_across_first=generator.random() < 0.5)
+                sketch = sketch._replace(home_across_first=random.random() < 0.5)
             else:
-                stops[index] = _add_snares(stop, generator.choice([-1, 1]))
+                stops[index] = _add_snares(stop, random.choice([-1, 1]))
         return sketch._replace(stops=tuple(stops))
 
     def actions(self, sketch: Route, mode: int) -> np.ndarray:
@@ -97,9 +101,12 @@ class RouteMaker(PlanMaker):
             return np.concatenate([[FIRST_ENTRY_ACTION + sketch.entry], plan])
         return plan
 
-    def _near(self, cell: int, generator: np.random.Generator) -> int:
-        for move in generator.integers(1, MOVES, size=generator.geometric(0.3)):
-            cell = self.neighbours[cell][move]
+    def _wait(self, chance: float, random: Random) -> int:
+        return random.randrange(self.board.horizon) if random.random() < chance else 0
+
+    def _near(self, cell: int, random: Random) -> int:
+        for _ in range(_few(0.3, random)):
+            cell = self.neighbours[cell][random.randrange(1, MOVES)]
         return cell
 
     def _path(self, cell: int, goal: int, across_first: bool) -> list[int]:
@@ -111,6 +118,11 @@ class RouteMaker(PlanMaker):
             path.append(next(move for move in order if distance[near[move]] < distance[cell]))
             cell = near[path[-1]]
         return path
+
+
+def _few(chance: float, random: Random) -> int:
+    """A geometric count from 1, which stops with this chance each time."""
+    return 1 + int(random.expovariate(-math.log(1 - chance)))
 
 
 def _add_snares(stop: Stop, count: int) -> Stop:

@@ -1,0 +1,1 @@
+"""Timings beside peers. Run `make benchmarks` on a quiet machine."""

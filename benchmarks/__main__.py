@@ -1,0 +1,21 @@
+"""`python -m benchmarks [NAME...]` prints a table of the named benchmarks, or of all."""
+
+import pkgutil
+import sys
+
+BENCHMARKS = {
+    "simulator": "simulator:rows",
+    "dqn": "dqn:rows",
+    "start-up": "commands:start_up",
+    "learning": "commands:learning",
+    "demo": "commands:demo",
+    "exact": "commands:exact",
+    "large": "commands:large",
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+print("| Work | Result |\n|---|---|")
+for name in sys.argv[1:] or BENCHMARKS:
+    for work, result in pkgutil.resolve_name(f"benchmarks.{BENCHMARKS[name]}")():
+        print(f"| {work} | {result} |", flush=True)

@@ -1,0 +1,52 @@
+"""Measuring tools."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+COMMAND = [str(Path(sys.executable).with_name("marl-security"))]
+Row = tuple[str, str]  # what was measured, and the result
+
+
+def rate(work: Callable[[], int], seconds: float = 3.0) -> float:
+    """Units of work a second. The first call, which may compile, is not timed."""
+    work()
+    done, began = 0, time.perf_counter()
+    while time.perf_counter() - began < seconds:
+        done += work()
+    return done / (time.perf_counter() - began)
+
+
+def peer_rate(script: str, *arguments: object) -> float:
+    """Runs a peer on one core, in the environment that `make benchmarks` builds for peers."""
+    python = os.environ.get("PEERS_PYTHON", ".venv-peers/bin/python")
+    path = Path(__file__).parent / "peers" / script
+    core = min(os.sched_getaffinity(0))
+    finished = subprocess.run(
+        [python, path, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, {core}),
+    )
+    return float(finished.stdout.split()[-1])
+
+
+def train(*words: str) -> tuple[dict, float, float]:
+    """A whole `train` command: its report, its seconds and its peak memory in GB."""
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        line = [*COMMAND, "train", *words, "--json", "--out", f"{folder}/run"]
+        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        report = json.loads(process.stdout.read())
+        usage = os.wait4(process.pid, 0)[2]
+        return report, time.perf_counter() - began, usage.ru_maxrss / 1e6
+
+
+def shown(figure: dict) -> str:
+    return f"{figure['mean']:.3f} ± {figure['stderr']:.3f} ({figure['kind']})"

@@ -1,0 +1,6 @@
+description: Leduc poker by self-play (needs the openspiel extra)
+env: openspiel:leduc_poker
+method:
+  name: self-play
+  steps: 10_000_000
+  league: [1]

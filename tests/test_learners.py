@@ -1,0 +1,151 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from marl_security.agents.networks import NetworkSettings
+from marl_security.agents.scripted import Plan, Scripted
+from marl_security.agents.sparse_layer import sparse_product
+from marl_security.base.seeds import Seed
+from marl_security.envs.catalogue import make_game
+from marl_security.envs.features import Sparse
+from marl_security.evaluation.exact import exact_response, exact_utility
+from marl_security.evaluation.matchups import match
+from marl_security.learners.dqn import Replay, ReplayDQNSettings
+from marl_security.learners.imitation import network_from
+from marl_security.learners.learner import lambda_returns
+from marl_security.learners.plan_search import PlanSearch
+from marl_security.learners.ppo import Penalties, PPOSettings, Samples, loss_gradient
+from marl_security.learners.q_lambda import QLambdaSettings
+from marl_security.learners.response import Response
+from marl_security.rollouts.decisions import Decisions, decisions
+from marl_security.rollouts.episodes import END, facing, play
+
+PUBLISHED_BUT_QUICKER = ReplayDQNSettings(
+    learning_rate=1e-3, minibatch=128, samples_per_step=2, target_period=50
+)
+LEARNERS = {
+    "dqn": (QLambdaSettings(), 400_000),
+    "dqn-replay": (PUBLISHED_BUT_QUICKER, 80_000),
+    "ppo": (PPOSettings(), 300_000),
+}
+
+
+@pytest.mark.parametrize("role", [0, 1])
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_learner_closes_most_of_the_gap_to_the_exact_response(name, role, tree):
+    game = tree.game
+    opponent = Scripted(game, 1 - role, ("walk", "sweep")[role])
+    response = Response(game, opponent, *LEARNERS[name], Seed("learn"))
+    response.advance(1.0)
+    learned, blind = (
+        exact_utility(tree, *facing(policy, opponent)).mean
+        for policy in (response.policy(), Scripted(game, role, "uniform"))
+    )
+    assert (learned - blind) / (exact_response(tree, opponent)[0].mean - blind) > 0.75
+
+
+@pytest.mark.parametrize("settings", [QLambdaSettings(), PPOSettings()])
+def test_a_team_learns(settings, backend):
+    game = make_game("patrol-5x5-random", {"post": [[2, 2], [2, 2]], "horizon": 8})
+    walk = Scripted(game, 1, "walk")
+    response = Response(game, walk, settings, 250_000, Seed("team"))
+    response.advance(1.0)
+    learned, blind = (
+        match(game, (policy, walk), 4000, Seed("score"), backend).mean
+        for policy in (response.policy(), Scripted(game, 0, "uniform"))
+    )
+    assert learned > blind + 2
+
+
+def test_plan_search_finds_the_one_safe_place_to_set_snares(backend):
+    density = [[0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 1, 0]]
+    game = make_game({"density": density, "entries": [0, 0], "post": [2, 2], "horizon": 12})
+    guard = Plan(game, 0, np.array([0]))
+    search = PlanSearch(game, guard, game.plan_maker(1), 300_000, Seed("plans"), 0)
+    search.advance(1.0)
+    best = -2 * sum(1 - 0.8 ** (12 - time) for time in range(2, 8))
+    assert match(game, (guard, search.policy()), 100, Seed("s"), backend).mean == pytest.approx(
+        best
+    )
+
+
+def test_a_network_copies_a_scripted_player(tree):
+    sweep, walk = Scripted(tree.game, 0, "sweep"), Scripted(tree.game, 1, "walk")
+    copy = network_from(tree.game, sweep, walk, NetworkSettings(), Seed("copy"))
+    assert exact_utility(tree, copy, walk).mean == pytest.approx(3.73, abs=0.2)
+
+
+@given(st.integers(0, 1000))
+def test_the_sparse_product_and_its_gradient_equal_the_dense_ones(seed):
+    generator = np.random.default_rng(seed)
+    dense = (generator.normal(size=(7, 11)) * (generator.random((7, 11)) < 0.3)).astype(np.float32)
+    weight = torch.tensor(generator.normal(size=(11, 4)), dtype=torch.float32, requires_grad=True)
+    ours, theirs = sparse_product(Sparse.from_dense(dense), weight), torch.tensor(dense) @ weight
+    gradients = [torch.autograd.grad(out.square().sum(), weight)[0] for out in (ours, theirs)]
+    assert torch.allclose(ours, theirs, atol=1e-5)
+    assert torch.allclose(*gradients, atol=1e-4)
+
+
+@given(st.integers(0, 1000))
+def test_the_ppo_gradient_equals_autograd(seed):
+    generator = np.random.default_rng(seed)
+    logits, magnet = generator.normal(size=(2, 16, 5)).astype(np.float32)
+    actions, masks = (
+        generator.integers(5, size=16),
+        generator.integers(2, size=(16, 5), dtype=np.int8),
+    )
+    masks[range(16), actions] = 1
+    chances, advantages = generator.uniform(0.1, 0.6, 16), generator.normal(size=16)
+    samples = Samples(masks, actions, chances.astype(np.float32), advantages.astype(np.float32))
+    gradient = np.empty_like(logits)
+    entropy = loss_gradient(logits, magnet, samples, Penalties(0.2, 0.1, 0.3), gradient)
+
+    leaf = torch.tensor(logits, requires_grad=True)
+    policy, pull = (
+        torch.distributions.Categorical(logits=x.masked_fill(torch.tensor(masks == 0), -1e4))
+        for x in (leaf, torch.tensor(magnet))
+    )
+    ratio = policy.log_prob(torch.tensor(actions)).exp() / torch.tensor(chances)
+    gain = torch.tensor(advantages)
+    surrogate = torch.minimum(ratio * gain, ratio.clamp(0.8, 1.2) * gain)
+    divergence = (policy.probs * (policy.logits - pull.logits)).sum(dim=1)
+    (-surrogate - 0.1 * policy.entropy() + 0.3 * divergence).mean().backward()
+    assert np.allclose(gradient, leaf.grad, atol=1e-5)
+    assert entropy == pytest.approx(policy.entropy().mean().item(), abs=1e-4)
+
+
+def test_lambda_returns_by_hand():
+    rewards, values = np.array([1.0, 5, 2, 4]), np.array([9, 9, 10, 20], np.float32)
+    following = np.array([2, END, 3, END])
+    assert lambda_returns(rewards, values, following, 1.0, 1.0).tolist() == [7, 5, 6, 4]
+    assert lambda_returns(rewards, values, following, 0.0, 0.5).tolist() == [6, 5, 12, 4]
+    assert lambda_returns(rewards, values, following, 0.5, 1.0).tolist() == [13, 5, 14, 4]
+
+
+def test_an_attackers_decisions_carry_what_happens_after_he_is_gone():
+    game = make_game("patrol-5x5-random")
+    players = Scripted(game, 0, "sweep"), Scripted(game, 1, "uniform")
+    played = play(game, players, Seed("tape").keys(200), record=True)
+    batch = decisions(played.tape, 1, 1.0)
+    totals = lambda_returns(batch.rewards, batch.rewards, batch.following, 1.0, 1.0)
+    assert len(batch.actions) < played.steps
+    assert np.allclose(totals[:200], -played.returns, atol=1e-4)
+
+
+def test_replay_keeps_its_links_when_it_wraps():
+    def chain(first, count):
+        views = np.arange(first, first + count)[:, None]
+        return Decisions(
+            views, views, views[:, 0], views[:, 0], np.append(np.arange(1, count), END)
+        )
+
+    replay = Replay(7, chain(0, 3))
+    for first, count in ((0, 3), (10, 5), (20, 9), (40, 4)):
+        replay.add(chain(first, count))
+        views, following = (
+            replay.store.views[: len(replay), 0],
+            replay.store.following[: len(replay)],
+        )
+        assert (views[following[following != END]] == views[following != END] + 1).all()

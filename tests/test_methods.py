@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+from marl_security.agents.scripted import Scripted
+from marl_security.base.seeds import Seed
+from marl_security.envs.catalogue import make_game
+from marl_security.evaluation.exact import exact_response, exact_utility
+from marl_security.jobs.config import load_config
+from marl_security.meta.double_oracle import DoubleOracle, DoubleOracleSettings
+from marl_security.meta.panel import EFFORTS, Effort, Panel
+from marl_security.meta.payoff_table import PayoffTable
+from marl_security.meta.self_play import SelfPlay
+
+SWEEP_WORST_CASE, UNIFORM_WORST_CASE = -0.1264, 1.0424
+
+
+def finished(loop):
+    return list(loop.run()), *loop.policies()
+
+
+def test_double_oracle_with_dqn_beats_its_starting_strategy(tree, backend):
+    settings = DoubleOracleSettings(rounds=8, response_steps=120_000)
+    _, defender, _ = finished(DoubleOracle(tree.game, settings, Seed("do"), backend))
+    assert exact_response(tree, defender)[0].mean > SWEEP_WORST_CASE + 0.5
+
+
+def test_double_oracle_with_an_exact_oracle_finds_the_value_of_kuhn_poker(backend):
+    from marl_security.evaluation.tree import build_tree
+
+    tree = build_tree(make_game("openspiel:kuhn_poker"))
+    settings = DoubleOracleSettings(rounds=12, uniform_share=0, table_episodes=40_000)
+
+    def oracle(request):
+        return exact_response(tree, request.opponent)[1]
+
+    _, defender, _ = finished(DoubleOracle(tree.game, settings, Seed("do"), backend, oracle=oracle))
+    assert exact_response(tree, defender)[0].mean == pytest.approx(-1 / 18, abs=0.015)
+
+
+def test_a_response_worse_than_those_held_is_refused(tree, backend):
+    settings = DoubleOracleSettings(rounds=1)
+
+    def oracle(request):
+        blunder = Scripted(request.game, 0, "walk")
+        return exact_response(tree, request.opponent)[1] if request.own.role else blunder
+
+    _, defender, attacker = finished(
+        DoubleOracle(tree.game, settings, Seed("v"), backend, oracle=oracle)
+    )
+    assert (defender.names, attacker.names) == (["sweep"], ["walk", "round-1"])
+
+
+def test_local_modes_fix_the_entry_and_are_pooled(tree, backend):
+    settings = DoubleOracleSettings(rounds=1, local_rounds=1, validate_responses=False)
+    modes = []
+
+    def oracle(request):
+        modes.append(request.mode)
+        return Scripted(request.game, request.own.role, "uniform")
+
+    def first_strategies(payoffs):
+        return np.eye(payoffs.shape[0])[0], np.eye(payoffs.shape[1])[0]
+
+    loop = DoubleOracle(tree.game, settings, Seed("l"), backend, (), oracle, first_strategies)
+    _, defender, _ = finished(loop)
+    assert modes == [0, 0, 1, 1, 2, 2, 3, 3, -1, -1]
+    assert defender.names == ["sweep", *(f"entry-{e}-round-1" for e in range(4)), "round-1"]
+    assert defender.weights[0] == 1
+
+
+def test_the_payoff_table_grows_without_replaying_and_its_errors_are_honest(tree, backend):
+    game, table = tree.game, PayoffTable(tree.game, 500, Seed("table"))
+    sweep, walk = Scripted(game, 0, "sweep"), Scripted(game, 1, "walk")
+    table.populations[0]["first"], table.populations[1]["walk"] = sweep, walk
+    table.fill(backend)
+    first = table.entries["first", "walk"]
+    table.populations[0].update({f"copy-{number}": sweep for number in range(200)})
+    means, errors = table.fill(backend)
+    assert table.entries["first", "walk"] is first
+    scores = (means - exact_utility(tree, sweep, walk).mean) / errors
+    assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.2)
+
+
+def test_self_play_beats_every_scripted_defender(tree, backend):
+    config, _ = load_config("patrol-3x3", {"method.steps": 2_000_000})
+    _, defender, _ = finished(SelfPlay(tree.game, config.method, Seed("sp"), backend))
+    assert exact_response(tree, defender)[0].mean > UNIFORM_WORST_CASE + 0.3
+
+
+def panel_verdict(game, target, effort, backend, known=None):
+    panel = Panel(game, target, known or {}, effort, Seed("panel"), backend)
+    list(panel.run())
+    return panel.verdict()
+
+
+def test_the_panel_comes_near_the_exact_attack_and_scores_it_fairly(tree, backend):
+    sweep = Scripted(tree.game, 0, "sweep")
+    verdict = panel_verdict(tree.game, sweep, Effort(2_000_000, 4000, 50_000, 1), backend)
+    truth = exact_utility(tree, sweep, verdict.response).mean
+    assert truth < SWEEP_WORST_CASE + 0.08
+    assert abs(verdict.utility.mean - truth) < 3 * verdict.utility.stderr
+    assert verdict.utility.kind == "estimate"
+
+
+def test_the_panel_replays_known_attackers(tree, backend):
+    uniform = Scripted(tree.game, 0, "uniform")
+    known = {"exact": exact_response(tree, uniform)[1]}
+    verdict = panel_verdict(tree.game, uniform, Effort(10_000, 20_000, 100, 1), backend, known)
+    assert exact_utility(tree, uniform, verdict.response).mean < UNIFORM_WORST_CASE + 0.05
+    assert "exact" in verdict.winners
+
+
+@pytest.mark.slow
+def test_the_quick_panel_beats_the_published_attack_on_sweep(backend):
+    game = make_game("patrol-7x7-random")
+    verdict = panel_verdict(game, Scripted(game, 0, "sweep"), EFFORTS["quick"], backend)
+    assert verdict.utility.mean < -4.06 - 2
