@@ -62,6 +62,11 @@ def large() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         for side, horizon in ((7, 75), (22, 75), (22, 750)):
             np.save(f"{folder}/map.npy", np.random.default_rng(0).random((side, side)))
-            report, _, memory = train(*job, f"env.density={folder}/map.npy", f"env.horizon={horizon}")
+            report, _, memory = train(
+                *job, f"env.density={folder}/map.npy", f"env.horizon={horizon}"
+            )
             speed = report["steps"] / report["training_seconds"]
-            yield f"Self-play, {side}x{side}, horizon {horizon}", f"{speed:,.0f} steps/s, {memory:.2f} GB"
+            yield (
+                f"Self-play, {side}x{side}, horizon {horizon}",
+                f"{speed:,.0f} steps/s, {memory:.2f} GB",
+            )

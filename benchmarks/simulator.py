@@ -59,7 +59,9 @@ def batched(definition: object, threads: int) -> float:
 
 def pettingzoo(definition: object) -> float:
     env = ms.make(definition)
-    script = [dict(zip(env.possible_agents, a, strict=True)) for a in _actions(4999, 1)[:, 0].tolist()]
+    script = [
+        dict(zip(env.possible_agents, a, strict=True)) for a in _actions(4999, 1)[:, 0].tolist()
+    ]
     env.reset(seed=0)
 
     def work() -> int:
@@ -93,6 +95,9 @@ def rows() -> Iterator[Row]:
         ours = with_network_inputs(definition)
         yield f"{name}, with network inputs, one core", f"{ours:,.0f} steps/s, {ours / peer:.2f}x"
         for threads in (1, 2):
-            yield f"{name}, make_batched, {threads} threads", f"{batched(definition, threads):,.0f} steps/s"
+            yield (
+                f"{name}, make_batched, {threads} threads",
+                f"{batched(definition, threads):,.0f} steps/s",
+            )
         yield f"{name}, PettingZoo", f"{pettingzoo(definition):,.0f} steps/s"
         yield f"{name}, Gymnasium against walk", f"{gymnasium(definition):,.0f} steps/s"

@@ -3,4 +3,3 @@ env: openspiel:leduc_poker
 method:
   name: self-play
   steps: 10_000_000
-  league: [1]

@@ -26,7 +26,9 @@ def test_a_cuda_kernel_of_the_same_rules_agrees_with_the_cpu(overrides):
             step_one(board, state, keys, actions, out, index)
 
     def on_card(fields):
-        return type(fields)(*(cuda.to_device(f) if isinstance(f, np.ndarray) else f for f in fields))
+        return type(fields)(
+            *(cuda.to_device(f) if isinstance(f, np.ndarray) else f for f in fields)
+        )
 
     game, generator = make_game("patrol-7x7-random", overrides), np.random.default_rng(0)
     keys = Seed("cuda").keys(32_768)

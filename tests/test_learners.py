@@ -23,11 +23,11 @@ from marl_security.rollouts.decisions import Decisions, decisions
 from marl_security.rollouts.episodes import END, facing, play
 
 PUBLISHED_BUT_QUICKER = ReplayDQNSettings(
-    learning_rate=1e-3, minibatch=128, samples_per_step=2, target_period=50
+    learning_rate=1e-3, minibatch=128, samples_per_step=1, target_period=50
 )
 LEARNERS = {
     "dqn": (QLambdaSettings(), 400_000),
-    "dqn-replay": (PUBLISHED_BUT_QUICKER, 80_000),
+    "dqn-replay": (PUBLISHED_BUT_QUICKER, 150_000),
     "ppo": (PPOSettings(), 300_000),
 }
 

@@ -28,7 +28,7 @@ def test_double_oracle_with_an_exact_oracle_finds_the_value_of_kuhn_poker(backen
     from marl_security.evaluation.tree import build_tree
 
     tree = build_tree(make_game("openspiel:kuhn_poker"))
-    settings = DoubleOracleSettings(rounds=12, uniform_share=0, table_episodes=40_000)
+    settings = DoubleOracleSettings(rounds=12, uniform_share=0, table_episodes=20_000)
 
     def oracle(request):
         return exact_response(tree, request.opponent)[1]

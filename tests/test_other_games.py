@@ -52,7 +52,7 @@ def guess_in_turns():
 @pytest.mark.parametrize("factory", ["Guess", "guess_in_turns"])
 def test_a_foreign_game_is_learned_and_judged_and_never_imported_unasked(factory, tmp_path):
     path, out = f"{__name__}:{factory}", tmp_path / "run"
-    method = {"name": "best-response", "steps": 40_000, "learner": {"name": "ppo"}}
+    method = {"name": "best-response", "steps": 20_000, "learner": {"name": "ppo", "minibatch": 64}}
     report = ms.train({"method": method}, {"env": path}, out=out)
     assert report["utility"]["mean"] == pytest.approx(2 / 3, abs=0.06)
     assert report["worst_case"]["mean"] == pytest.approx(2 / 3, abs=0.06)

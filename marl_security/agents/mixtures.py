@@ -18,7 +18,7 @@ class Composite(Policy):
 
     def probabilities(self, observation: Observation, memory: np.ndarray) -> np.ndarray:
         chosen = memory[:, -1].astype(np.int64)
-        present = np.flatnonzero(np.bincount(chosen))
+        present = chosen if len(chosen) == 1 else np.flatnonzero(np.bincount(chosen))
         if len(present) == 1:
             member = self.members[present[0]]
             return member.probabilities(observation, memory[:, : member.memory_size])
@@ -46,6 +46,8 @@ class Mixture(Composite):
     ) -> None:
         super().__init__(game, members)
         self.weights = np.asarray(weights, float) / np.sum(weights)
+        self._drawn = np.flatnonzero(self.weights)
+        self._ends = np.cumsum(self.weights[self._drawn])
         self.names = list(names or (f"member-{index}" for index in range(len(members))))
 
     @classmethod
@@ -53,14 +55,13 @@ class Mixture(Composite):
         return policy if isinstance(policy, Mixture) else cls(policy.game, [policy], [1], [name])
 
     def new_memory(self, draws: np.ndarray) -> np.ndarray:
-        drawn = np.flatnonzero(self.weights)
-        ends = np.cumsum(self.weights[drawn])
+        drawn, ends = self._drawn, self._ends
         places = np.minimum(np.searchsorted(ends, draws, side="right"), len(drawn) - 1)
         memory = np.zeros((len(draws), self.memory_size))
         memory[:, -1] = drawn[places]
         for place, index in enumerate(drawn):
-            member, rows = self.members[index], places == place
-            if member.memory_size:
+            if (member := self.members[index]).memory_size:
+                rows = places == place
                 # Where a draw falls within the member's share is a fresh draw for the member.
                 rest = (ends[place] - draws[rows]) / self.weights[index]
                 memory[rows, : member.memory_size] = member.new_memory(rest)

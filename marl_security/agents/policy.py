@@ -71,13 +71,17 @@ class Player:
         if restarted is not None:
             rows = np.flatnonzero(np.asarray(restarted))
             self.memory[rows] = self.policy.new_memory(self._member_draws.random(len(rows)))
-        probabilities = self.policy.probabilities(checked, self.memory)
-        actions = sample(probabilities, self._action_draws.random(len(self.memory)))[0]
+        actions = self.choose(checked)
         if self.batch is None:
             return int(actions[0])
         import torch
 
         return torch.from_numpy(actions)
+
+    def choose(self, observation: Observation) -> np.ndarray:
+        """`act` for rows that come straight from a game's state."""
+        probabilities = self.policy.probabilities(observation, self.memory)
+        return sample(probabilities, self._action_draws.random(len(self.memory)))[0]
 
     def _checked(self, observation: Any) -> Observation:
         if not isinstance(observation, dict) or {"observation", "action_mask"} - set(observation):

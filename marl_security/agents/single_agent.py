@@ -9,7 +9,7 @@ from marl_security.agents.loading import PolicySource
 from marl_security.agents.policy import Player, Policy
 from marl_security.base.errors import InputError
 from marl_security.envs.catalogue import Source, make_game
-from marl_security.envs.game import ROLES, role_index
+from marl_security.envs.game import ROLES, SIGNS, role_index
 from marl_security.envs.parallel import RENDER_MODES, ParallelGame
 
 
@@ -51,11 +51,11 @@ class AgainstFixedOpponent(gymnasium.Env):
         actions = dict(zip(self._ours, np.reshape(action, -1).tolist(), strict=False))
         seen = self.parallel.current.observation(self.opponent.role)
         for place, (name, player) in enumerate(zip(self._theirs, self._players, strict=True)):
-            actions[name] = player.act({key: rows[place] for key, rows in seen.items()})
-        observations, rewards, ended, cut_short, _ = self.parallel.step(actions)
-        observation, info = self._own(observations)
-        lead = self._ours[0]
-        return observation, rewards[lead], ended[lead], cut_short[lead], info
+            own = {key: rows[place : place + 1] for key, rows in seen.items()}
+            actions[name] = player.choose(own).item()
+        reward, ended, cut_short = self.parallel.advance(actions)
+        observation, info = self._own(self.parallel.observe(self._ours)[0])
+        return observation, SIGNS[self.role] * reward + 0.0, ended, cut_short, info
 
     def action_masks(self) -> np.ndarray:
         """The allowed actions, in the form that maskable learners ask for."""

@@ -85,11 +85,19 @@ class ParallelGame(pettingzoo.ParallelEnv):
         self._keys = new_keys(self._generator, 1)
         self.current = self.game.start(self._keys)
         self.agents, self._cycles = list(self.possible_agents), 0
-        return self._observe()
+        return self.observe(self.agents)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         agents = self.agents
-        if not agents:
+        reward, ended, cut_short = self.advance(actions)
+        observations, infos = self.observe(agents)
+        rewards = {name: SIGNS[role] * reward + 0.0 for name, (role, _) in self._seats.items()}
+        terminations, truncations = dict.fromkeys(agents, ended), dict.fromkeys(agents, cut_short)
+        return observations, rewards, terminations, truncations, infos
+
+    def advance(self, actions: dict[str, Any]) -> tuple[float, bool, bool]:
+        """A step without observations: the defender's reward, and both end flags."""
+        if not self.agents:
             raise InputError("No episode is running. Call reset() first.")
         chosen, counts = self._actions[0], self.game.action_counts
         for column, (name, (role, _)) in enumerate(self._seats.items()):
@@ -101,31 +109,28 @@ class ParallelGame(pettingzoo.ParallelEnv):
             chosen[column] = action
         outcome = self.game.step(self.current, self._keys, self._actions)
         self._cycles += 1
-        reward, ended = outcome.reward.item(), outcome.done.item()
+        ended = outcome.done.item()
         cut_short = not ended and self._cycles == self.max_cycles
         if ended or cut_short:
             self.agents = []
         if self.render_mode == "human":
             self.render()
-        observations, infos = self._observe()
-        rewards = {name: SIGNS[role] * reward + 0.0 for name, (role, _) in self._seats.items()}
-        terminations, truncations = dict.fromkeys(agents, ended), dict.fromkeys(agents, cut_short)
-        return observations, rewards, terminations, truncations, infos
+        return outcome.reward.item(), ended, cut_short
 
-    def _observe(self) -> tuple[dict[str, Any], dict[str, Any]]:
+    def observe(self, agents: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """These agents' observations and infos."""
         state = self.current
         observations: dict[str, Any] = {}
         infos: dict[str, Any] = {}
-        for name, (role, index) in self._seats.items():
+        for name in agents:
+            role, index = self._seats[name]
             view, mask = state[role][0, index], state[2 + role][0, index].copy()
             if self._encoders:
                 observations[name] = self._encoders[role].dense(view[None])[0]
                 infos[name] = {"action_mask": mask}
             else:
-                observations[name], infos[name] = (
-                    {"observation": view.copy(), "action_mask": mask},
-                    {},
-                )
+                observations[name] = {"observation": view.copy(), "action_mask": mask}
+                infos[name] = {}
         return observations, infos
 
     def state(self) -> np.ndarray:

@@ -30,6 +30,7 @@ class ReplayDQNSettings(QSettings):
     episodes_per_batch: BatchSize = 64
     minibatch: BatchSize = 32
     learning_rate: Rate = 1e-4
+    final_rate_share: Share = 1.0
     exploration: tuple[Share, Share] = (1.0, 0.1)
     discount: Share = 0.95
     double: bool = True
@@ -90,6 +91,7 @@ class ReplayDQN(QLearner):
         self.replay.add(batch)
         self.samples_owed += len(batch.actions) * settings.samples_per_step
         store, errors = self.replay.store, []
+        self.optimiser.scale_rate(settings.rate_factor(progress))
         while self.samples_owed >= settings.minibatch:
             updates = min(
                 int(self.samples_owed // settings.minibatch),

@@ -38,6 +38,10 @@ class LearnerSettings(Settings):
     episodes_per_batch: BatchSize
     minibatch: BatchSize
     learning_rate: Rate
+    final_rate_share: Share = 0.05  # the rate falls in a line to this share of itself
+
+    def rate_factor(self, progress: float) -> float:
+        return between((1, self.final_rate_share), progress)
 
 
 def between(ends: tuple[float, float], progress: float) -> float:
@@ -85,12 +89,15 @@ class Optimiser:
 
 
 class QSettings(LearnerSettings):
-    exploration: tuple[Share, Share]  # at the start and at the end
+    """Each pair gives the value at the start and at the end."""
+
+    exploration: tuple[Share, Share]  # the chance of a uniformly random action
+    temperature: tuple[Share, Share] = (0.0, 0.0)  # of a softmax over values; 0 is greedy
     discount: Share
 
 
 class QLearner:
-    """The part that both forms of DQN share: an epsilon-greedy network of action values."""
+    """The part that both forms of DQN share: a network of action values, and exploration."""
 
     def __init__(
         self,
@@ -106,7 +113,8 @@ class QLearner:
 
     def explorer(self, progress: float) -> Neural:
         exploration = between(self.settings.exploration, progress)
-        return Neural(self.game, self.role, self.network, 0.0, exploration)
+        temperature = between(self.settings.temperature, progress)
+        return Neural(self.game, self.role, self.network, temperature, exploration)
 
     def policy(self) -> Neural:
         return Neural(self.game, self.role, self.network.clone(), 0.0, scores_are_values=True)

@@ -52,7 +52,9 @@ class PlanPool:
     def ranked(self, doubt: float) -> list[_Trial]:
         """Best first, by the mean return less `doubt` standard errors."""
         doubt *= self.spread
-        return sorted(self.trials.values(), key=lambda t: (doubt * t.episodes**0.5 - t.total) / t.episodes)
+        return sorted(
+            self.trials.values(), key=lambda t: (doubt * t.episodes**0.5 - t.total) / t.episodes
+        )
 
     def propose(self, retests: int, new: int, at_random: float) -> list[_Trial]:
         """Bold plans get a second look; plans that keep their lead are re-tested and varied."""

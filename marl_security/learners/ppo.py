@@ -50,9 +50,6 @@ class PPOSettings(LearnerSettings):
     ) -> "PPO":
         return PPO(Actor(self, game, role, generator, start), Critic(game, generator))
 
-    def rate_factor(self, progress: float) -> float:
-        return between((1, self.final_rate_share), progress)
-
 
 class Samples(NamedTuple):
     masks: np.ndarray

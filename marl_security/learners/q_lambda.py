@@ -15,7 +15,6 @@ from marl_security.learners.learner import (
     QSettings,
     Rate,
     Share,
-    between,
     lambda_returns,
     minibatches,
 )
@@ -25,12 +24,13 @@ from marl_security.rollouts.episodes import Tape
 
 class QLambdaSettings(QSettings):
     name: Literal["dqn"] = "dqn"
-    network: NetworkSettings = NetworkSettings(hidden=[128], duelling=True)
+    network: NetworkSettings = NetworkSettings(hidden=[192], duelling=True)
     episodes_per_batch: BatchSize = 256
-    minibatch: BatchSize = 512
-    learning_rate: Rate = 2e-3
-    exploration: tuple[Share, Share] = (0.1, 0.01)
-    trace: Share = 0.7
+    minibatch: BatchSize = 256
+    learning_rate: Rate = 1e-3
+    exploration: tuple[Share, Share] = (0.003, 0.003)
+    temperature: tuple[Share, Share] = (0.03, 0.005)
+    trace: Share = 0.5
     discount: Share = 0.96
 
     def build(
@@ -53,7 +53,7 @@ class QLambda(QLearner):
         targets = lambda_returns(
             batch.rewards, values, batch.following, settings.trace, settings.discount
         )
-        self.optimiser.scale_rate(between((1, 0.05), progress))
+        self.optimiser.scale_rate(settings.rate_factor(progress))
         errors = []
         for part in minibatches(rows, settings.minibatch, self.generator):
             outputs = self.network(batch.views.take(part, axis=0))

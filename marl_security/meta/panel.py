@@ -21,7 +21,7 @@ from marl_security.base.figures import Figure
 from marl_security.base.seeds import Seed
 from marl_security.envs.game import ANY_MODE, ATTACKER, SIGNS, Game
 from marl_security.evaluation.matchups import match, sample_returns
-from marl_security.learners.imitation import network_from
+from marl_security.learners.imitation import heaviest_network, network_from
 from marl_security.learners.plan_search import PlanSearch
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
@@ -38,28 +38,36 @@ class Effort:
     steps: int  # of the game, for all searches together
     selection_episodes: int  # for each candidate
     final_episodes: int
-    refinements: int
+    breadth: int  # 1 runs the most reliable learners only; 2 and 3 run all, and refine more often
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "quick": Effort(6_000_000, 1_000, 10_000, 1),
-    "standard": Effort(64_000_000, 4_000, 50_000, 2),
-    "thorough": Effort(256_000_000, 16_000, 100_000, 3),
+    "quick": Effort(4_000_000, 1_000, 10_000, 1),
+    "standard": Effort(48_000_000, 4_000, 50_000, 2),
+    "thorough": Effort(192_000_000, 16_000, 100_000, 3),
 }
 PLAN_SHARE, EXPLORE_SHARE, REFINE_SHARE = 0.2, 0.4, 0.4
 STEPS_PER_TASK = 300_000  # short tasks keep the display alive and Ctrl-C prompt
 FINALISTS = 3
 
-_NETWORK = NetworkSettings(hidden=[64, 64])
-_SMALL: dict[str, Any] = {"network": _NETWORK, "episodes_per_batch": 384, "minibatch": 512}
-EXPLORERS: dict[str, AnyLearner] = {
-    "ppo, low entropy": PPOSettings(entropy=(0.03, 0.003), **_SMALL),
-    "ppo, high entropy": PPOSettings(entropy=(0.15, 0.005), **_SMALL),
-    "dqn, low exploration": QLambdaSettings(exploration=(0.1, 0.02), **_SMALL),
-    "dqn, high exploration": QLambdaSettings(exploration=(0.5, 0.02), **_SMALL),
+_PPO: dict[str, Any] = {"episodes_per_batch": 384, "minibatch": 512, "learning_rate": 4e-3}
+_DQN: dict[str, Any] = {
+    "network": NetworkSettings(hidden=[128], duelling=True),
+    "learning_rate": 3e-3,
+    "trace": 0.8,
+    "discount": 1,
 }
-CONTINUER = PPOSettings(entropy=(0.04, 0.003), **_SMALL)
-REFINER = PPOSettings(entropy=(0.02, 0.002), **_SMALL)
+EXPLORERS: dict[str, AnyLearner] = {
+    "dqn, high exploration": QLambdaSettings(temperature=(0.1, 0.01), **_DQN),
+    "ppo, two epochs": PPOSettings(entropy=(0.04, 0.003), epochs=2, **_PPO),
+    "ppo, low entropy": PPOSettings(entropy=(0.025, 0.002), trace=0.95, **_PPO),
+    "ppo, high entropy": PPOSettings(entropy=(0.1, 0.003), **_PPO),
+    "dqn, low exploration": QLambdaSettings(temperature=(0.05, 0.005), **_DQN),
+    "dqn, very high exploration": QLambdaSettings(temperature=(0.2, 0.01), **_DQN),
+}
+CONTINUER = PPOSettings(entropy=(0.04, 0.003), **_PPO)
+REFINER = PPOSettings(entropy=(0.025, 0.002), **_PPO | {"learning_rate": 2e-3})
+Q_REFINER = QLambdaSettings(temperature=(0.05, 0.005), **_DQN | {"learning_rate": 1.5e-3})
 
 
 @dataclass
@@ -115,7 +123,7 @@ class Panel:
         """Yields the share of the effort spent so far."""
         self._admit([(name, policy, self.modes) for name, policy in self.known.items()])
         yield from self._stage(self._explorers())
-        for stage in range(1, self.effort.refinements + 1):
+        for stage in range(1, self.effort.breadth + 1):
             yield from self._stage(self._refiners(stage))
 
     def verdict(self, episodes: int | None = None) -> Verdict:
@@ -133,9 +141,10 @@ class Panel:
 
     def _explorers(self) -> list[_Job]:
         game, maker = self.game, self.game.plan_maker(self.role)
+        explorers = list(EXPLORERS.items())[: None if self.effort.breadth > 1 else 2]
         learners = [
-            *((name, settings, None) for name, settings in EXPLORERS.items()),
-            *((f"ppo, from {c.name}", CONTINUER, c.policy) for c in self._best_learned()),
+            *((name, settings, None) for name, settings in explorers),
+            *((f"trained on from {c.name}", CONTINUER, c.policy) for c in self._best_learned()),
         ]
         share = EXPLORE_SHARE + (0 if maker else PLAN_SHARE)
         budget = int(share * self.effort.steps / len(learners))
@@ -155,7 +164,7 @@ class Panel:
     def _best_learned(self) -> list[Candidate]:
         learned = [c for c in self.candidates if not isinstance(c.policy, Scripted)]
         learned.sort(key=lambda candidate: -SIGNS[self.role] * candidate.utility().mean)
-        return learned[:2]
+        return learned[: self.effort.breadth]
 
     def _refiners(self, stage: int) -> list[_Job]:
         """For each mode: the best plan and the best other response at first, then the best."""
@@ -164,11 +173,11 @@ class Panel:
             ranked = self._ranked(mode)
             plans = [c for c in ranked if isinstance(c.policy, Plan)]
             others = [c for c in ranked if not isinstance(c.policy, Plan)]
-            if stage > 1 or self.effort.refinements == 1:
+            if stage > 1 or self.effort.breadth == 1:
                 starts += [(c, mode) for c in ranked[: 1 + (len(self.modes) == 1)]]
             else:
                 starts += [(c, mode) for c in (*plans[:1], *others[: 2 - bool(plans)])]
-        budget = int(REFINE_SHARE * self.effort.steps / self.effort.refinements / len(starts))
+        budget = int(REFINE_SHARE * self.effort.steps / self.effort.breadth / len(starts))
         jobs = []
         for number, (start, mode) in enumerate(starts):
             origin = "plan" if isinstance(start.policy, Plan) else "policy"
@@ -188,8 +197,12 @@ class Panel:
         seed, start = self.seed / name, None
         if isinstance(origin, PerMode) and mode != ANY_MODE:
             origin = origin.members[mode % len(origin.members)]
-        if origin is not None:
-            start = network_from(self.game, origin, self.target, _NETWORK, seed / "imitation", mode)
+        if origin and (start := heaviest_network(origin, values=True)):
+            settings = Q_REFINER
+        elif origin:
+            start = network_from(
+                self.game, origin, self.target, settings.network, seed / "copy", mode
+            )
         return Response(self.game, self.target, settings, budget, seed, mode, start)
 
     def _stage(self, jobs: list[_Job]) -> Iterator[float]:

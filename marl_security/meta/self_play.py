@@ -1,13 +1,14 @@
-"""Regularised self-play: one PPO defender against a league of PPO attackers."""
+"""Regularised self-play: one PPO defender against a league of attackers."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from marl_security.agents.mixtures import Mixture
+from marl_security.agents.networks import NetworkSettings
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
 from marl_security.agents.scripted import Scripted
@@ -17,9 +18,10 @@ from marl_security.envs.game import ATTACKER, DEFENDER, Game
 from marl_security.learners.imitation import network_from
 from marl_security.learners.learner import Count, Metrics, Share
 from marl_security.learners.ppo import Actor, PPOSettings
+from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.learners.response import mean_metrics
 from marl_security.meta.loop import Record, prefixed
-from marl_security.meta.rivals import LearningRival, PlanningRival, Rival
+from marl_security.meta.rivals import GradientRival, PlanningRival, Rival, ValueRival
 from marl_security.rollouts.backend import Backend
 
 RECORDS = 200
@@ -28,19 +30,24 @@ RECORDS = 200
 class SelfPlaySettings(Settings):
     name: Literal["self-play"] = "self-play"
     steps: Count = 20_000_000
-    defender: PPOSettings = PPOSettings(entropy=(0.1, 0.03))
-    attacker: PPOSettings = PPOSettings(entropy=(0.1, 0.03), episodes_per_batch=256)
-    # One attacker for each entry, with the attacker's entropy multiplied by it.
-    league: list[Annotated[float, Field(gt=0, le=100)]] = Field(
-        default=[1, 1], min_length=1, max_length=64
+    defender: PPOSettings = PPOSettings(
+        network=NetworkSettings(hidden=[128, 32]), learning_rate=1e-3, entropy=(0.1, 0.04)
     )
-    lives: list[int] = []
-    forget: float = 0.02
-    planner_episodes: int = Field(
-        default=256, ge=0, le=65_536
-    )  # in each batch, from open-loop plans
-    snapshots: int = Field(default=4, ge=1, le=100)
-    snapshot_span: Share = 0.3  # the last part of the run, over which they are taken
+    attacker: PPOSettings = PPOSettings(
+        episodes_per_batch=256, minibatch=512, learning_rate=3e-3, entropy=(0.1, 0.04)
+    )
+    exploiter: QLambdaSettings | None = QLambdaSettings(
+        network=NetworkSettings(hidden=[128], duelling=True),
+        minibatch=512,
+        learning_rate=3e-3,
+        final_rate_share=0.3,
+        temperature=(0.1, 0.04),
+        trace=0.8,
+        discount=1,
+    )
+    planner_episodes: int = Field(default=128, ge=0, le=65_536)  # in each batch
+    snapshots: int = Field(default=5, ge=1, le=100)
+    snapshot_span: Share = 0.4  # the last part of the run, over which they are taken
 
 
 class SelfPlay:
@@ -62,19 +69,14 @@ class SelfPlay:
             )
         generator = (seed / "defender").generator()
         self.defender = Actor(settings.defender, game, DEFENDER, generator, networks[DEFENDER])
-        self.rivals: list[Rival] = []
-        for index, factor in enumerate(settings.league):
-            entropy = tuple(factor * weight for weight in settings.attacker.entropy)
-            own = settings.attacker.model_copy(update={"entropy": entropy})
-            life = settings.lives[index] if index < len(settings.lives) else 1
-            self.rivals.append(
-                LearningRival(game, own, seed / "rival" / index, networks[ATTACKER], life)
-            )
+        self.rivals: list[Rival] = [
+            GradientRival(game, settings.attacker, seed / "attacker", networks[ATTACKER])
+        ]
+        if settings.exploiter:
+            self.rivals.append(ValueRival(game, settings.exploiter, seed / "exploiter"))
         if settings.planner_episodes and (maker := game.plan_maker(ATTACKER)):
             self.rivals.append(
-                PlanningRival(
-                    game, maker, settings.planner_episodes, seed / "planner", settings.forget
-                )
+                PlanningRival(game, maker, settings.planner_episodes, seed / "planner")
             )
         self.kept: tuple[dict[str, Policy], dict[str, Policy]] = ({}, {})
         self.steps = 0

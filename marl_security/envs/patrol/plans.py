@@ -39,7 +39,9 @@ class RouteMaker(PlanMaker):
     def __init__(self, board: Board) -> None:
         self.board = board
         self.neighbours: list[list[int]] = board.neighbours.tolist()
-        self.distances = lru_cache(512)(lambda cell: distances_from(board.neighbours, cell).tolist())
+        self.distances = lru_cache(512)(
+            lambda cell: distances_from(board.neighbours, cell).tolist()
+        )
 
     def sketch(self, mode: int, random: Random) -> Route:
         board = self.board
