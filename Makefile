@@ -24,5 +24,7 @@ test-slow: $(READY)
 	$(BIN)/pytest -m slow
 
 benchmarks: $(READY)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt stable-baselines3
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt stable-baselines3==2.9.2
+	test -x .venv-peers/bin/python || $(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet jaxmarl==0.2.0 LiteEFG==1.0.0
+	$(BIN)/python -m benchmarks $(ONLY)

@@ -10,6 +10,7 @@ BENCHMARKS = {
     "learning": "commands:learning",
     "demo": "commands:demo",
     "exact": "commands:exact",
+    "leduc": "leduc:rows",
     "large": "commands:large",
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 import marl_security as ms
-from benchmarks.timing import Row, peer_rate, rate
+from benchmarks.timing import Row, peer_figure, rate
 from marl_security.base.seeds import Seed
 from marl_security.envs.catalogue import make_game
 from marl_security.envs.features import SPARSE
@@ -88,7 +88,7 @@ def gymnasium(definition: object) -> float:
 
 
 def rows() -> Iterator[Row]:
-    peer = peer_rate("overcooked.py")
+    peer = peer_figure("overcooked.py")
     yield "JaxMARL overcooked, one core", f"{peer:,.0f} steps/s"
     for name, shape in SHAPES.items():
         definition = _definition(shape)

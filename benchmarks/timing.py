@@ -14,21 +14,25 @@ Row = tuple[str, str]  # what was measured, and the result
 
 
 def rate(work: Callable[[], int], seconds: float = 3.0) -> float:
-    """Units of work a second. The first call, which may compile, is not timed."""
+    """Units of work a second, in the best of three windows. The first call may compile."""
+
+    def window() -> float:
+        done, began = 0, time.perf_counter()
+        while time.perf_counter() - began < seconds / 3:
+            done += work()
+        return done / (time.perf_counter() - began)
+
     work()
-    done, began = 0, time.perf_counter()
-    while time.perf_counter() - began < seconds:
-        done += work()
-    return done / (time.perf_counter() - began)
+    return max(window() for _ in range(3))
 
 
-def peer_rate(script: str, *arguments: object) -> float:
+def peer_figure(script: str) -> float:
     """Runs a peer on one core, in the environment that `make benchmarks` builds for peers."""
-    python = os.environ.get("PEERS_PYTHON", ".venv-peers/bin/python")
+    python = Path(__file__).parents[1] / ".venv-peers/bin/python"
     path = Path(__file__).parent / "peers" / script
     core = min(os.sched_getaffinity(0))
     finished = subprocess.run(
-        [python, path, *map(str, arguments)],
+        [python, path],
         capture_output=True,
         text=True,
         check=True,

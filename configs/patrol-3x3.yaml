@@ -2,5 +2,8 @@ description: The best learned method for 3x3, in two minutes
 env: patrol-3x3-random
 method:
   name: self-play
-  defender: {entropy: [0.05, 0.005], magnet: 0.5}
-  attacker: {entropy: [0.05, 0.005], magnet: 0.5}
+  steps: 12_000_000
+  defender: {entropy: [0.05, 0.003], magnet: 0.5, averaging: 0.02, learning_rate: 2.0e-3, network: {hidden: [64, 64]}}
+  attacker: {entropy: [0.05, 0.003], magnet: 0.5, averaging: 0.02, learning_rate: 2.0e-3, episodes_per_batch: 1024, minibatch: 1024}
+  exploiter: null
+  planner_episodes: 0

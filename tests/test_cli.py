@@ -19,6 +19,7 @@ BAD_FILES = {
     "env: {density: [[0, 2]]}": "env: density.0.1: Input should be less than or equal to 1",
     "env: {density: [[0, 1], [0]]}": "env: density: row 1 has 1 values",
     "env: {density: [[0, 1]], post: [3, 3]}": "env: post: [3, 3] is off the map",
+    "env: {game: pettingzoo, factory: 'os:getcwd'}": "import path in a file is not followed",
     "env: os:getcwd": "env: an import path in a file is not followed",
     "env: patrol-3x3-randm": "env: patrol-3x3-randm: neither a file nor",
     "seed: 1": "env: no game is named",

@@ -85,6 +85,14 @@ def test_a_saved_policy_starts_a_run_on_another_map_whose_attacker_meets_the_fir
     )
 
 
+def test_what_is_learned_from_a_start_with_another_horizon_loads_again(run, tmp_path):
+    method = {"name": "double-oracle", "rounds": 1, "response_steps": 5000, "table_episodes": 50}
+    config = {"env": "patrol-5x5-random", "method": {**method, "validate_responses": False}}
+    report = ms.train({**config, "start_from": run}, out=tmp_path / "longer")
+    assert ms.load_policy(tmp_path / "longer", member="round-1").game.max_steps == 25
+    assert ms.load_policy(report["attack"]["file"], "attacker").game.max_steps == 25
+
+
 def test_a_run_is_never_overwritten(run, tmp_path, monkeypatch):
     before = (run / "policy.safetensors").read_bytes()
     with pytest.raises(ms.InputError, match="never overwritten"):

@@ -23,7 +23,12 @@ from marl_security.rollouts.decisions import Decisions, decisions
 from marl_security.rollouts.episodes import END, facing, play
 
 PUBLISHED_BUT_QUICKER = ReplayDQNSettings(
-    learning_rate=1e-3, minibatch=128, samples_per_step=1, target_period=50
+    learning_rate=3e-3,
+    final_rate_share=0.02,
+    discount=1,
+    minibatch=128,
+    samples_per_step=1,
+    target_period=50,
 )
 LEARNERS = {
     "dqn": (QLambdaSettings(), 400_000),

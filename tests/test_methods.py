@@ -5,7 +5,9 @@ from marl_security.agents.scripted import Scripted
 from marl_security.base.seeds import Seed
 from marl_security.envs.catalogue import make_game
 from marl_security.evaluation.exact import exact_response, exact_utility
+from marl_security.evaluation.tree import build_tree
 from marl_security.jobs.config import load_config
+from marl_security.learners.q_lambda import EXPLORING
 from marl_security.meta.double_oracle import DoubleOracle, DoubleOracleSettings
 from marl_security.meta.panel import EFFORTS, Effort, Panel
 from marl_security.meta.payoff_table import PayoffTable
@@ -18,23 +20,29 @@ def finished(loop):
     return list(loop.run()), *loop.policies()
 
 
-def test_double_oracle_with_dqn_beats_its_starting_strategy(tree, backend):
-    settings = DoubleOracleSettings(rounds=8, response_steps=120_000)
-    _, defender, _ = finished(DoubleOracle(tree.game, settings, Seed("do"), backend))
-    assert exact_response(tree, defender)[0].mean > SWEEP_WORST_CASE + 0.5
+@pytest.fixture(scope="module")
+def kuhn():
+    """The first player's value is -1/18; uniform play, where double oracle starts, gets -5/12."""
+    return build_tree(make_game("openspiel:kuhn_poker"))
 
 
-def test_double_oracle_with_an_exact_oracle_finds_the_value_of_kuhn_poker(backend):
-    from marl_security.evaluation.tree import build_tree
+def test_double_oracle_with_dqn_nears_the_value_of_kuhn_poker(kuhn, backend):
+    learner = EXPLORING.but(minibatch=64)
+    settings = DoubleOracleSettings(
+        rounds=8, learner=learner, response_steps=20_000, table_episodes=10_000
+    )
+    _, defender, _ = finished(DoubleOracle(kuhn.game, settings, Seed("do"), backend))
+    assert exact_response(kuhn, defender)[0].mean > -0.15
 
-    tree = build_tree(make_game("openspiel:kuhn_poker"))
+
+def test_double_oracle_with_an_exact_oracle_finds_the_value_of_kuhn_poker(kuhn, backend):
     settings = DoubleOracleSettings(rounds=12, uniform_share=0, table_episodes=20_000)
 
     def oracle(request):
-        return exact_response(tree, request.opponent)[1]
+        return exact_response(kuhn, request.opponent)[1]
 
-    _, defender, _ = finished(DoubleOracle(tree.game, settings, Seed("do"), backend, oracle=oracle))
-    assert exact_response(tree, defender)[0].mean == pytest.approx(-1 / 18, abs=0.015)
+    _, defender, _ = finished(DoubleOracle(kuhn.game, settings, Seed("do"), backend, oracle=oracle))
+    assert exact_response(kuhn, defender)[0].mean == pytest.approx(-1 / 18, abs=0.015)
 
 
 def test_a_response_worse_than_those_held_is_refused(tree, backend):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, ValidationError, model_validator
 
@@ -12,6 +12,9 @@ from marl_security.base.files import parse_yaml
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid")
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_validate(self.model_dump(exclude_unset=True) | changes)
 
     @model_validator(mode="before")
     @classmethod

@@ -24,8 +24,9 @@ def make_game(
     """`written_in` is the file that named `source`, if the user did not name it directly."""
     folder = written_in.parent if written_in else Path()
     label = f"{written_in}: env" if written_in else "env"
-    if isinstance(source, str) and ":" in source and not (folder / source).exists():
-        definition = _named_by_colon(source, written_in)
+    is_named = isinstance(source, str) and ":" in source and not (folder / source).exists()
+    if is_named:
+        definition = _named_by_colon(str(source), written_in)
     elif isinstance(source, str | Path):
         try:
             path = locate("envs", source, folder)
@@ -43,8 +44,7 @@ def make_game(
     definition = with_overrides(definition, overrides or {})
     if "density" in definition:
         definition["density"] = _density_rows(definition["density"], folder)
-    named_by_user = written_in is None and isinstance(source, str) and ":" in source
-    return game_from(definition, label, may_import=named_by_user)
+    return game_from(definition, label, may_import=is_named and written_in is None)
 
 
 def game_from(definition: Mapping[str, Any], label: str, may_import: bool = False) -> Game:
@@ -62,7 +62,7 @@ def game_from(definition: Mapping[str, Any], label: str, may_import: bool = Fals
     if family == "pettingzoo":
         from marl_security.envs.foreign import ForeignGame, ForeignSettings
 
-        return ForeignGame(validate(ForeignSettings, definition, label), may_import)
+        return ForeignGame(validate(ForeignSettings, definition, label), label, may_import)
     raise InputError(f"{label}: game: there is no '{family}'. {suggestion(str(family), FAMILIES)}")
 
 

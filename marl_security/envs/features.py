@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_security.base.compiled import rule, short_kernel
+from marl_security.base.compiled import kernel, rule, short_kernel
 from marl_security.base.errors import InputError
 
 SPARSE, PLANES = "sparse-1", "planes-1"  # the encodings that new networks use
@@ -33,9 +33,9 @@ class Sparse(NamedTuple):
 
     @classmethod
     def from_dense(cls, dense: np.ndarray) -> "Sparse":
-        rows, columns = np.nonzero(dense)
-        starts = np.searchsorted(rows, np.arange(len(dense) + 1)).astype(np.int32)
-        return cls(starts, columns.astype(np.int32), dense[rows, columns].astype(np.float32))
+        sparse = cls.empty(*dense.shape)
+        _gather(dense, sparse)
+        return sparse
 
     def dense(self, width: int) -> np.ndarray:
         dense = np.zeros((len(self.starts) - 1, width), np.float32)
@@ -56,6 +56,15 @@ def put(out: Sparse, end: int, column: Any, value: Any) -> int:
     out.columns[np.uint64(end)] = column
     out.values[np.uint64(end)] = value
     return end + (value != 0)
+
+
+@kernel
+def _gather(dense: np.ndarray, out: Sparse) -> None:
+    end = 0
+    for row in range(len(dense)):
+        for column in range(dense.shape[1]):
+            end = put(out, end, column, dense[row, column])
+        out.starts[row + 1] = end
 
 
 @dataclass(frozen=True)

@@ -108,8 +108,8 @@ def _scale(space: spaces.Space) -> np.ndarray:
 class ForeignGame(FlatGame):
     """It imports the environment only if the user named it, never because a file does."""
 
-    def __init__(self, settings: ForeignSettings, may_import: bool) -> None:
-        self.settings, self.may_import = settings, may_import
+    def __init__(self, settings: ForeignSettings, label: str, may_import: bool) -> None:
+        self.settings, self.label, self.may_import = settings, label, may_import
         self.max_steps, self.reward_scale = settings.max_steps, settings.reward_scale
         self._idle: deque[_Match] = deque()
         if settings.view_widths and settings.action_counts and not may_import:
@@ -124,8 +124,8 @@ class ForeignGame(FlatGame):
         path = self.settings.factory
         if not self.may_import:
             raise InputError(
-                f"env: this game runs the code at {path!r:.80}, and an import path in a file is "
-                "not followed. If you trust it, name it again with --env."
+                f"{self.label}: this game runs the code at {path!r:.80}, and an import path in a "
+                "file is not followed. If you trust it, name it again with --env."
             )
         if str(Path.cwd()) not in sys.path:
             sys.path.append(str(Path.cwd()))

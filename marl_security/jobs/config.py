@@ -58,9 +58,11 @@ def load_config(
     source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> tuple[Config, Game]:
     """A path in a file counts from that file, and one in an override from the working folder."""
-    path = None if isinstance(source, Mapping) else locate("configs", source)
-    label = "config" if path is None else str(source)
-    written = dict(source) if isinstance(source, Mapping) else read_yaml_mapping(path)  # type: ignore[arg-type]
+    if isinstance(source, Mapping):
+        path, label, written = None, "config", dict(source)
+    else:
+        path, label = locate("configs", source), str(source)
+        written = read_yaml_mapping(path)
     of_game, rest = split_env(overrides)
     if "env" in rest:
         game = make_game(rest.pop("env"), of_game)

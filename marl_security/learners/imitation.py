@@ -25,7 +25,7 @@ def network_from(
     mode: int = ANY_MODE,
 ) -> Neural:
     """The teacher's own network of logits if it has one, else a new one that copies its play."""
-    if own := heaviest_network(teacher, values=False):
+    if own := heaviest_network(game, teacher, values=False):
         return own
     generator = seed.generator()
     keys = (seed / "episodes").keys(episodes_that_fit(game, EPISODES, recorded=True))
@@ -45,11 +45,15 @@ def network_from(
     return Neural(game, teacher.role, network, 1.0)
 
 
-def heaviest_network(policy: Policy, values: bool) -> Neural | None:
-    """The likeliest member whose scores are action values, or whose scores are logits."""
+def heaviest_network(game: Game, policy: Policy, values: bool) -> Neural | None:
+    """The likeliest member whose scores are action values (or logits), of those that can read
+    this game's inputs. Another horizon, for one, changes their shape."""
     found = [
         (weight, member)
         for weight, member in policy.components()
-        if isinstance(member, Neural) and member.scores_are_values == values
+        if isinstance(member, Neural)
+        and member.scores_are_values == values
+        and member.network.encoder.shape
+        == game.encoder(member.network.settings.encoder_name, member.role).shape
     ]
     return max(reversed(found), key=lambda pair: pair[0])[1] if found else None

@@ -55,10 +55,11 @@ def first_network(
     generator: np.random.Generator,
     start: Neural | None,
 ) -> Network:
-    """A copy of the starting policy's network, whatever its shape, or else a new one."""
-    if start is not None:
-        return start.network.clone()
+    """The starting policy's layers and weights, now reading this game; or else a new network."""
+    settings = start.network.settings if start else settings
     encoder = game.encoder(settings.encoder_name, role)
+    if start:
+        return Network(settings, encoder, start.network.arrays())
     return Network.fresh(settings, encoder, game.action_counts[role], generator)
 
 

@@ -39,6 +39,16 @@ class QLambdaSettings(QSettings):
         return QLambda(self, game, role, generator, start)
 
 
+# An attacker learns to do nothing unless he explores widely and sees late rewards in full.
+EXPLORING = QLambdaSettings(
+    network=NetworkSettings(hidden=[128], duelling=True),
+    learning_rate=3e-3,
+    temperature=(0.1, 0.01),
+    trace=0.8,
+    discount=1,
+)
+
+
 class QLambda(QLearner):
     settings: QLambdaSettings
 

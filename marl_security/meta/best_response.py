@@ -40,9 +40,11 @@ def _starting_network(
         raise InputError(f"start_from: it holds no {settings.role}. Name a policy that does.")
     if not isinstance(settings.learner, QSettings):
         return network_from(game, own, opponent, settings.learner.network, seed / "start")
-    if network := heaviest_network(own, values=True):
+    if network := heaviest_network(game, own, values=True):
         return network
-    raise InputError("start_from: it holds no DQN network. Set method.learner.name=ppo to copy it.")
+    raise InputError(
+        "start_from: it holds no DQN network for this horizon. Set method.learner.name=ppo to copy it."
+    )
 
 
 class BestResponse:

@@ -16,7 +16,7 @@ from marl_security.base.settings import Settings
 from marl_security.envs.game import ANY_MODE, ROLES, SIGNS, Game
 from marl_security.evaluation.matchups import match
 from marl_security.learners.learner import Count, Metrics, Share
-from marl_security.learners.q_lambda import QLambdaSettings
+from marl_security.learners.q_lambda import EXPLORING
 from marl_security.learners.response import AnyLearner
 from marl_security.meta.loop import Grid, Record, prefixed
 from marl_security.meta.oracles import LearningOracle, MetaSolver, Oracle, Request, Search
@@ -34,7 +34,7 @@ class DoubleOracleSettings(Settings):
     local_rounds: int = Field(
         default=0, ge=0, le=1000
     )  # with the entry fixed, for each entry, first
-    learner: AnyLearner = QLambdaSettings()
+    learner: AnyLearner = EXPLORING
     response_steps: Count = 1_500_000
     warm_start: bool = True
     uniform_share: Share = 0.1  # of the mixture that a response trains against

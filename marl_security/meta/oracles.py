@@ -51,7 +51,7 @@ class LearningOracle:
 
     def __call__(self, request: Request) -> Response:
         values = isinstance(self.learner, QSettings)
-        start = heaviest_network(request.own, values) if self.warm_start else None
+        start = heaviest_network(request.game, request.own, values) if self.warm_start else None
         return Response(
             request.game,
             request.opponent,

@@ -8,12 +8,11 @@ episodes.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from marl_security.agents.mixtures import PerMode
-from marl_security.agents.networks import NetworkSettings
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
 from marl_security.agents.scripted import Plan, Scripted
@@ -24,7 +23,7 @@ from marl_security.evaluation.matchups import match, sample_returns
 from marl_security.learners.imitation import heaviest_network, network_from
 from marl_security.learners.plan_search import PlanSearch
 from marl_security.learners.ppo import PPOSettings
-from marl_security.learners.q_lambda import QLambdaSettings
+from marl_security.learners.q_lambda import EXPLORING
 from marl_security.learners.response import AnyLearner, Response
 from marl_security.meta.oracles import Search
 from marl_security.rollouts.backend import Backend
@@ -50,24 +49,18 @@ PLAN_SHARE, EXPLORE_SHARE, REFINE_SHARE = 0.2, 0.4, 0.4
 STEPS_PER_TASK = 300_000  # short tasks keep the display alive and Ctrl-C prompt
 FINALISTS = 3
 
-_PPO: dict[str, Any] = {"episodes_per_batch": 384, "minibatch": 512, "learning_rate": 4e-3}
-_DQN: dict[str, Any] = {
-    "network": NetworkSettings(hidden=[128], duelling=True),
-    "learning_rate": 3e-3,
-    "trace": 0.8,
-    "discount": 1,
-}
+_PPO = PPOSettings(episodes_per_batch=384, minibatch=512, learning_rate=4e-3, entropy=(0.04, 0.003))
 EXPLORERS: dict[str, AnyLearner] = {
-    "dqn, high exploration": QLambdaSettings(temperature=(0.1, 0.01), **_DQN),
-    "ppo, two epochs": PPOSettings(entropy=(0.04, 0.003), epochs=2, **_PPO),
-    "ppo, low entropy": PPOSettings(entropy=(0.025, 0.002), trace=0.95, **_PPO),
-    "ppo, high entropy": PPOSettings(entropy=(0.1, 0.003), **_PPO),
-    "dqn, low exploration": QLambdaSettings(temperature=(0.05, 0.005), **_DQN),
-    "dqn, very high exploration": QLambdaSettings(temperature=(0.2, 0.01), **_DQN),
+    "dqn, high exploration": EXPLORING,
+    "ppo, two epochs": _PPO.but(epochs=2),
+    "ppo, low entropy": _PPO.but(entropy=(0.025, 0.002), trace=0.95),
+    "ppo, high entropy": _PPO.but(entropy=(0.1, 0.003)),
+    "dqn, low exploration": EXPLORING.but(temperature=(0.05, 0.005)),
+    "dqn, very high exploration": EXPLORING.but(temperature=(0.2, 0.01)),
 }
-CONTINUER = PPOSettings(entropy=(0.04, 0.003), **_PPO)
-REFINER = PPOSettings(entropy=(0.025, 0.002), **_PPO | {"learning_rate": 2e-3})
-Q_REFINER = QLambdaSettings(temperature=(0.05, 0.005), **_DQN | {"learning_rate": 1.5e-3})
+CONTINUER = _PPO
+REFINER = _PPO.but(entropy=(0.025, 0.002), learning_rate=2e-3)
+Q_REFINER = EXPLORING.but(temperature=(0.05, 0.005), learning_rate=1.5e-3)
 
 
 @dataclass
@@ -197,7 +190,7 @@ class Panel:
         seed, start = self.seed / name, None
         if isinstance(origin, PerMode) and mode != ANY_MODE:
             origin = origin.members[mode % len(origin.members)]
-        if origin and (start := heaviest_network(origin, values=True)):
+        if origin and (start := heaviest_network(self.game, origin, values=True)):
             settings = Q_REFINER
         elif origin:
             start = network_from(

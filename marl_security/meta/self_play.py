@@ -18,7 +18,7 @@ from marl_security.envs.game import ATTACKER, DEFENDER, Game
 from marl_security.learners.imitation import network_from
 from marl_security.learners.learner import Count, Metrics, Share
 from marl_security.learners.ppo import Actor, PPOSettings
-from marl_security.learners.q_lambda import QLambdaSettings
+from marl_security.learners.q_lambda import EXPLORING, QLambdaSettings
 from marl_security.learners.response import mean_metrics
 from marl_security.meta.loop import Record, prefixed
 from marl_security.meta.rivals import GradientRival, PlanningRival, Rival, ValueRival
@@ -36,14 +36,8 @@ class SelfPlaySettings(Settings):
     attacker: PPOSettings = PPOSettings(
         episodes_per_batch=256, minibatch=512, learning_rate=3e-3, entropy=(0.1, 0.04)
     )
-    exploiter: QLambdaSettings | None = QLambdaSettings(
-        network=NetworkSettings(hidden=[128], duelling=True),
-        minibatch=512,
-        learning_rate=3e-3,
-        final_rate_share=0.3,
-        temperature=(0.1, 0.04),
-        trace=0.8,
-        discount=1,
+    exploiter: QLambdaSettings | None = EXPLORING.but(
+        minibatch=512, final_rate_share=0.3, temperature=(0.1, 0.04)
     )
     planner_episodes: int = Field(default=128, ge=0, le=65_536)  # in each batch
     snapshots: int = Field(default=5, ge=1, le=100)

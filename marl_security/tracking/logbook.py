@@ -20,7 +20,11 @@ class Logbook:
         return time.monotonic() - self.began
 
     def write(self, record: Record) -> None:
-        line = {"steps": record.steps, "seconds": round(self.seconds, 2), **record.scalars}
+        line: dict[str, object] = {
+            "steps": record.steps,
+            "seconds": round(self.seconds, 2),
+            **record.scalars,
+        }
         for name, value in record.scalars.items():
             self.board.add_scalar(name, value, record.steps)
         for name, grid in record.grids.items():
@@ -28,7 +32,7 @@ class Logbook:
 
             self.board.add_image(name, heat_map(grid), record.steps, dataformats="HWC")
             labels = {"rows": grid.rows, "columns": grid.columns} if grid.rows else {}
-            line[name] = {**labels, "values": grid.values.round(5).tolist()}  # type: ignore[assignment]
+            line[name] = {**labels, "values": grid.values.round(5).tolist()}
         with self.lines.open("a") as file:
             file.write(json.dumps(line) + "\n")
 

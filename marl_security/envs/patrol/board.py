@@ -25,7 +25,8 @@ HOME = 6  # the cell of the entry or post
 NEW_MARKS = 7  # the opponent's marks here that were not here at the last visit
 LAST_HERE = 8  # VISITED_AT of this cell before this step
 COLUMNS = 9
-FIELDS = 10
+RANK = 10  # a ranger's place in the team
+FIELDS = 11
 
 SEEN_MARKS = 0  # the opponent's, as last seen
 OWN_MARKS = 1

@@ -14,6 +14,7 @@ from marl_security.envs.patrol.board import (
     NEW_MARKS,
     OWN_MARKS,
     PLANE_COUNT,
+    RANK,
     SEEN_MARKS,
     SNARE_SITES,
     SNARES,
@@ -171,10 +172,15 @@ def _encode(
         end = put(out, end, base, 2 * min(view[TIME] / board.horizon, 1.0))
         end = put(out, end, base + 1, min(view[SNARES] / board.snares, 1.0))
         base += 2
-        if (len(board.entries) > SITUATIONS) if is_attacker else (len(board.posts) > 1):
+        if is_attacker and len(board.entries) > SITUATIONS:
             end = put(out, end, base + view[HOME], 1)
             base += cells
         if not is_attacker and len(board.posts) > 1:
+            # Without her rank, rangers who start together could never split up.
+            end = put(out, end, base + view[RANK] * cells + view[CELL], 1)
+            base += len(board.posts) * cells
+            end = put(out, end, base + view[RANK], 1)
+            base += len(board.posts)
             for ranger in range(len(board.posts)):
                 end = put(out, end, base + view[at(board, PLANE_COUNT, ranger)], 1)
                 base += cells
@@ -183,8 +189,11 @@ def _encode(
 
 
 def planes_encoder(board: Board, role: int) -> Encoder:
-    """The published planes: both sides' marks, density, position, visits, time, entry, snares."""
-    planes = 22 if role == ATTACKER else 20
+    """The published planes: both sides' marks, density, position, visits, time, entry, snares.
+
+    A ranger in a team also gets her rank.
+    """
+    planes = 22 if role == ATTACKER else 20 + (len(board.posts) > 1)
 
     def encode(views: np.ndarray) -> np.ndarray:
         out = np.zeros((len(views), planes, len(board.density)), np.float32)
@@ -206,7 +215,10 @@ def _fill_planes(board: Board, views: np.ndarray, out: np.ndarray) -> None:
             planes[18, cell] = min(view[at(board, VISITS, cell)] / 10, 1.0)
             planes[19, cell] = min(view[TIME] / board.horizon, 1.0)
         planes[17, view[CELL]] = 1
-        if len(planes) > 20:
+        if len(planes) == 21:
+            for cell in range(len(board.density)):
+                planes[20, cell] = view[RANK] / (len(board.posts) - 1)
+        if len(planes) == 22:
             planes[20, view[HOME]] = 1
             for cell in range(len(board.density)):
                 planes[21, cell] = min(view[SNARES] / board.snares, 1.0)

@@ -124,7 +124,8 @@ class Patrol(Game):
     def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
         board = self.board
         cells, times, snares = len(board.density), board.horizon + 1, board.snares
-        fields = [cells - 1, times, 2, 9, snares, snares, cells - 1, 255, times, board.columns]
+        fields = [cells - 1, times, 2, 9, snares, snares, cells - 1, 255, times]
+        fields += [board.columns, len(board.posts)]
         planes = np.repeat([255, 255, times, times, snares], cells)
         high = np.concatenate([fields, planes, np.full(len(board.posts), cells - 1)])
         return np.zeros(self._widths[role], np.int16), high[: self._widths[role]].astype(np.int16)

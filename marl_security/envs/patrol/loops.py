@@ -13,6 +13,7 @@ from marl_security.envs.patrol.board import (
     LAST_ACTION,
     MOVES,
     PLANE_COUNT,
+    RANK,
     STATUS,
     TIME,
     Board,
@@ -83,5 +84,6 @@ def views_are_readable(board: Board, views: np.ndarray) -> bool:
         for field in range(FIELDS + PLANE_COUNT * cells, len(view)):
             readable &= 0 <= view[field] < cells
         readable &= view[COLUMNS] == board.columns and max(view[CELL], view[HOME]) < cells
-        readable &= view[STATUS] < 3 and view[LAST_ACTION] < 2 * MOVES
+        readable &= view[STATUS] < 3 and view[RANK] < len(board.posts)
+        readable &= view[LAST_ACTION] < 2 * MOVES
     return readable

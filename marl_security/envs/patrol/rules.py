@@ -23,6 +23,7 @@ from marl_security.envs.patrol.board import (
     OVER,
     OWN_MARKS,
     PLANE_COUNT,
+    RANK,
     SEEN_MARKS,
     SNARE_SITES,
     SNARES,
@@ -67,7 +68,7 @@ def begin(board: Board, game: One, entry: int) -> None:
         game.snares[slot] = NO_SNARE
     for ranger in range(len(board.posts)):
         game.rangers[ranger, CELL] = game.rangers[ranger, HOME] = board.posts[ranger]
-        game.rangers[ranger, COLUMNS] = board.columns
+        game.rangers[ranger, COLUMNS], game.rangers[ranger, RANK] = board.columns, ranger
     game.poacher[SNARES] = board.snares
     game.poacher[COLUMNS] = board.columns
     _rangers_look(board, game)

@@ -9,6 +9,7 @@ from marl_security.base.settings import Settings
 
 MAX_CELLS = 16_384
 MAX_HORIZON = 2_000
+MAX_EPISODE_SIZE = 5_000_000  # cells x steps x players: what a learner records of one episode
 
 Cell = tuple[int, int]
 Reward = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -74,6 +75,16 @@ class PatrolSettings(Settings):
             raise ValueError("entries: all four corners are closed. Name the entries.")
         if len(set(self.entry_cells)) < len(self.entry_cells):
             raise ValueError("entries: a cell is listed twice. List each once.")
+        return self
+
+    @model_validator(mode="after")
+    def _an_episode_fits_in_memory(self) -> Self:
+        size = self.shape[0] * self.shape[1] * self.steps * (len(self.posts) + 1)
+        if size > MAX_EPISODE_SIZE:
+            raise ValueError(
+                f"horizon: cells x steps x players is {size:,}, past the limit of "
+                f"{MAX_EPISODE_SIZE:,}. Use larger cells or a shorter horizon."
+            )
         return self
 
     @property
