@@ -11,6 +11,7 @@ BENCHMARKS = {
     "demo": "commands:demo",
     "exact": "commands:exact",
     "leduc": "leduc:rows",
+    "panel": "panel_accuracy:rows",
     "large": "commands:large",
 }
 

@@ -109,7 +109,7 @@ def _train(
         save_policies(run / POLICY_FILE, game, policies)
         for role, visits in zip(ROLES, coverage_maps(game, policies, seed), strict=True):
             if visits is not None:
-                title = f"Steps per episode that the {role} spends in each cell (estimate)"
+                title = f"The {role}'s steps per episode (estimate)"
                 record.grids[f"coverage/{role}"] = Grid(visits, title)
 
     record = Record(0, 0.0)

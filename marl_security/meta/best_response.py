@@ -43,7 +43,8 @@ def _starting_network(
     if network := heaviest_network(game, own, values=True):
         return network
     raise InputError(
-        "start_from: it holds no DQN network for this horizon. Set method.learner.name=ppo to copy it."
+        "start_from: it holds no DQN network for this horizon. "
+        "Set method.learner.name=ppo to copy its play."
     )
 
 

@@ -70,8 +70,9 @@ class Candidate:
     returns: dict[int, np.ndarray] = field(default_factory=dict)  # the defender's, by mode
 
     def utility(self) -> Figure:
-        """Over the modes that it was tried in."""
-        return Figure.from_samples(np.concatenate(list(self.returns.values())))
+        """Over the modes that it was tried in, each with equal weight."""
+        episodes = min(map(len, self.returns.values()))
+        return Figure.from_samples(np.concatenate([r[:episodes] for r in self.returns.values()]))
 
 
 @dataclass

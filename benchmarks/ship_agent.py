@@ -1,0 +1,48 @@
+"""`python -m benchmarks.ship_agent NAME RUN [REPORT]` bundles an evaluated run as agents/NAME.
+
+REPORT is the JSON of `evaluate`; without it, the run's own is used. The agent holds the whole
+defender, the run's last attackers, and at weight 0 every kept attack, for the panel to replay.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import yaml
+
+from marl_security import load_policy
+from marl_security.agents.mixtures import Mixture
+from marl_security.agents.policy_file import save_policies
+from marl_security.base.figures import Figure
+from marl_security.tracking.run_folder import kept_attacks, write_json
+
+
+def ship(name: str, run: Path, report_path: Path) -> None:
+    defender, attacker = load_policy(run), load_policy(run, "attacker")
+    last = attacker.names[-1].partition(".")[0]
+    pairs = zip(attacker.names, attacker.members, strict=True)
+    members = {label: member for label, member in pairs if label.partition(".")[0] == last}
+    weights = [1.0] * len(members)
+    for path in kept_attacks(run):
+        members[f"attack-{path.stem}"] = load_policy(path, "attacker").members[0]
+        weights.append(0.0)
+    attackers = Mixture(defender.game, list(members.values()), weights, list(members))
+    out = Path(__file__).parents[1] / "agents" / f"{name}.safetensors"
+    save_policies(out, defender.game, [defender, attackers])
+
+    report = json.loads(report_path.read_text())
+    report["attack"].pop("file", None)
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    summary = {
+        "description": f"Defender from the {name} config; worst case {Figure(**report['worst_case'])}",
+        "worst_case": report["worst_case"],
+        "attack": report["attack"],
+        "seed": config["seed"],
+        "method": config["method"],
+    }
+    write_json(out.with_suffix(".json"), summary)
+
+
+if __name__ == "__main__":
+    name, run, *report = sys.argv[1:]
+    ship(name, Path(run), Path(report[0]) if report else Path(run, "evaluation.json"))
