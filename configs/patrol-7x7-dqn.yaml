@@ -4,6 +4,6 @@ method:
   name: best-response
   role: defender
   against: walk
-  steps: 8_000_000
+  steps: 5_000_000
 evaluation:
   effort: quick

@@ -91,7 +91,9 @@ def test_leduc_is_solved_to_its_known_value(tmp_path):
 
 
 def test_openspiel_agrees_with_the_nash_conv_of_a_learned_pair(tmp_path):
-    overrides = {"env": "openspiel:kuhn_poker", "method.steps": 300_000, "method.snapshots": 1}
+    overrides = {"env": "openspiel:kuhn_poker", "method.steps": 600_000, "method.snapshots": 1}
+    # A single snapshot, which OpenSpiel can tabulate, needs the magnet to stop it from cycling.
+    overrides |= {"method.defender.magnet": 1, "method.attacker.magnet": 1}
     report = ms.train("leduc", overrides, out=tmp_path / "run")
     ours = [ms.load_policy(tmp_path / "run", role) for role in ("defender", "attacker")]
     game = pyspiel.load_game("kuhn_poker")
