@@ -3,12 +3,12 @@ env: patrol-7x7-random
 method:
   name: double-oracle
   self_play:
-    steps: 7_000_000
+    steps: 4_800_000
     defender: {entropy: [0.06, 0.03], learning_rate: 2.0e-3}
     snapshots: 2
     snapshot_span: 0.2
   rounds: 2
-  response_steps: 600_000
+  response_steps: 350_000
   table_episodes: 600
 evaluation:
   effort: quick
