@@ -1,4 +1,4 @@
-description: The best learned method for 5x5, in about 15 minutes
+description: The best learned method for 5x5, in about 20 minutes
 env: patrol-5x5-random
 method:
   name: self-play

@@ -1,4 +1,4 @@
-description: The published method (DeDOL) on 7x7, cut to half an hour; our baseline
+description: The published method (DeDOL) on 7x7, with shorter responses; our baseline
 env: patrol-7x7-random
 method:
   name: double-oracle

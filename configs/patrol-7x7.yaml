@@ -1,4 +1,4 @@
-description: The best learned method for 7x7, in about 25 minutes
+description: The best learned method for 7x7, in about half an hour
 env: patrol-7x7-random
 method:
   name: self-play

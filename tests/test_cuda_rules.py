@@ -1,4 +1,4 @@
-"""Nothing trains on a GPU yet. This guards the promise that the same rules can run there."""
+"""Checks that the same rules work in a CUDA kernel. It has not yet run on a GPU."""
 
 import numpy as np
 import pytest

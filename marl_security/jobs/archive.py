@@ -20,7 +20,7 @@ def known_policies(
     named = list(named)
     for source in named:
         _add(found, source.label, source.policy(role, game))
-    shelves = [("this run's", source) for source in sources]
+    shelves = [("this run's" if source.run else source.label, source) for source in sources]
     shelves += [(name, PolicySource.of(name)) for name in bundled("agents")]
     if role == ATTACKER:
         runs = [(label, s.run) for label, s in (*shelves, *((s.label, s) for s in named)) if s.run]
