@@ -33,8 +33,9 @@ def ship(name: str, run: Path, report_path: Path) -> None:
     report = json.loads(report_path.read_text())
     report["attack"].pop("file", None)
     config = yaml.safe_load((run / "config.yaml").read_text())
+    worst_case = Figure(**report["worst_case"])
     summary = {
-        "description": f"Defender from the {name} config; worst case {Figure(**report['worst_case'])}",
+        "description": f"Defender from the {name} config; worst case {worst_case}",
         "worst_case": report["worst_case"],
         "attack": report["attack"],
         "seed": config["seed"],

@@ -71,7 +71,7 @@ class GradientRival(Rival):
 
 
 class ValueRival(Rival):
-    """Plays a softmax of action values, so he returns to an attack as soon as it pays again."""
+    """Plays a softmax of action values, which never saturate as a policy's logits can."""
 
     def __init__(self, game: Game, settings: QLambdaSettings, seed: Seed) -> None:
         super().__init__(game, seed)
