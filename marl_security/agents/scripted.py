@@ -19,6 +19,10 @@ class Scripted(Policy):
         return self._script(observation)
 
 
+def all_scripted(game: Game, role: int) -> dict[str, Policy]:
+    return {name: Scripted(game, role, name) for name in game.scripts(role)}
+
+
 class Plan(Policy):
     """One action for each step, whatever it sees. A masked one gives way to the first allowed."""
 

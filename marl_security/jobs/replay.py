@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from marl_security.agents.loading import PolicySource, choose_game
 from marl_security.agents.policy import Policy
-from marl_security.agents.scripted import Scripted
+from marl_security.agents.scripted import all_scripted
 from marl_security.base.errors import InputError
 from marl_security.base.figures import Figure
 from marl_security.base.files import require_new_file, write_atomically
@@ -75,8 +75,8 @@ def replay(
 def _strongest_attack(
     game: Game, source: PolicySource, defender: Policy, seed: Seed
 ) -> tuple[str, Policy]:
-    scripts = {name: Scripted(game, ATTACKER, name) for name in game.scripts(ATTACKER)}
-    known, backend = {**scripts, **known_policies(game, ATTACKER, [source])}, LocalBackend()
+    known = all_scripted(game, ATTACKER) | known_policies(game, ATTACKER, [source])
+    backend = LocalBackend()
 
     def utility(entry: tuple[str, Policy]) -> float:
         return match(game, (defender, entry[1]), SELECTION_EPISODES, seed, backend).mean

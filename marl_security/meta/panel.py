@@ -15,7 +15,7 @@ import numpy as np
 from marl_security.agents.mixtures import PerMode
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
-from marl_security.agents.scripted import Plan, Scripted
+from marl_security.agents.scripted import Plan, Scripted, all_scripted
 from marl_security.base.figures import Figure
 from marl_security.base.seeds import Seed
 from marl_security.envs.game import ANY_MODE, ATTACKER, SIGNS, Game
@@ -107,8 +107,7 @@ class Panel:
         self.game, self.target, self.effort = game, target, effort
         self.seed, self.backend, self.role = seed, backend, 1 - target.role
         self.modes = list(range(game.modes)) if self.role == ATTACKER else [ANY_MODE]
-        scripts = {name: Scripted(game, self.role, name) for name in game.scripts(self.role)}
-        self.known = {**scripts, **known}
+        self.known = {**all_scripted(game, self.role), **known}
         self.candidates: list[Candidate] = []
         self.curve: list[tuple[int, Figure]] = []
         self.steps = 0

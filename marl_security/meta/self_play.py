@@ -98,9 +98,8 @@ class SelfPlay:
     def _with_latest(self) -> tuple[dict[str, Policy], dict[str, Policy]]:
         name = f"self-play-{len(self.kept[DEFENDER]) + 1}"
         attackers = {f"{name}.{i + 1}": rival.policy() for i, rival in enumerate(self.rivals)}
-        return self.kept[DEFENDER] | {name: self.defender.averaged()}, self.kept[
-            ATTACKER
-        ] | attackers
+        defenders = self.kept[DEFENDER] | {name: self.defender.averaged()}
+        return defenders, self.kept[ATTACKER] | attackers
 
     def _step(self) -> Metrics:
         progress = self.steps / self.settings.steps
