@@ -20,6 +20,7 @@ from pyproj import Transformer
 from scipy import sparse
 from scipy.optimize import linprog
 from scipy.special import expit
+from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
@@ -36,6 +37,7 @@ from marl_security.parks import trees
 from marl_security.parks.entropy import MaxEntropyRoutes
 from marl_security.parks.experts import with_expert_labels
 from marl_security.parks.flow import NO_WAY, best_efforts
+from marl_security.parks.gaussian_process import GaussianProcess, poisson_weights
 from marl_security.parks.hidden_attacks import HiddenAttacks, posterior, smooth
 from marl_security.parks.history import History
 from marl_security.parks.later_periods import auc, findings_per_km
@@ -105,6 +107,27 @@ def test_capture_recovers_attacks_and_detection_where_effort_misleads():
     assert abs(model.scores(history) - chance).mean() < 0.04
 
 
+def test_poisson_weights_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    bases, expected = random.normal(size=(300, 4)), random.exponential(size=300)
+    counts = random.poisson(expected * np.exp(bases @ [1, -0.5, 0, 0.2]))
+    theirs = PoissonRegressor(alpha=1 / expected.sum(), fit_intercept=False, tol=1e-9)
+    theirs.fit(bases, counts / expected, expected)
+    assert poisson_weights(bases, counts, expected)[0] == pytest.approx(theirs.coef_, abs=1e-4)
+
+
+def test_the_gaussian_process_finds_a_curve_and_a_haunt_that_no_feature_shows():
+    random, places = np.random.default_rng(0), 250.0 * np.indices((30, 30)).reshape(2, -1).T
+    features = np.column_stack([random.normal(size=(900, 2)), np.zeros(900)])
+    haunt = np.exp(-((places - 2000) ** 2).sum(axis=1) / 2e6)
+    chance = 0.05 + 0.2 * np.exp(-(features[:, 0] ** 2)) + 0.4 * haunt
+    effort = random.exponential(np.exp(features[:, 1]), (12, 900))
+    found = random.random(effort.shape) < chance * -np.expm1(-effort)
+    history = History(features, effort, found, None, None, places)
+    model = GaussianProcess(history, -np.expm1(-effort), Seed("0"))
+    assert abs(model.scores(history) - chance).mean() < abs(chance - chance.mean()).mean() / 2.5
+
+
 def test_expert_labels_go_to_unpatrolled_cells():
     effort, found = np.array([[1.0, 1, 0, 0, 0]]), np.array([[True] + [False] * 4])
     history = History(np.arange(5.0)[:, None], effort, found, None, None, None)
@@ -124,7 +147,7 @@ def test_auc_and_findings_per_km():
 
 def test_every_predictor_learns_and_the_risk_map_serves_as_density(park, prediction):
     assert max(prediction["fitted_periods"]) < min(prediction["tested_periods"])
-    assert len(prediction["models"]) == 9
+    assert len(prediction["models"]) == 10
     for name, model in prediction["models"].items():
         assert model["auc"]["mean"] > 0.55, name
     rates = prediction["models"][prediction["model"]]["findings_per_km"]

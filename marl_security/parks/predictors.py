@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from marl_security.base.seeds import Seed
 from marl_security.parks.experts import with_expert_labels
+from marl_security.parks.gaussian_process import GaussianProcess
 from marl_security.parks.hidden_attacks import HiddenAttacks
 from marl_security.parks.history import History
 from marl_security.parks.trees import Bagging, EffortAware, Examples, weighted_trees
@@ -21,6 +22,7 @@ Model = Literal[
     "field",
     "hybrid",
     "weighted",
+    "smooth",
     "blend",
 ]
 CONTINUOUS_SHARE = 0.25  # of a region's cells, patrolled in every period
@@ -35,12 +37,12 @@ class Predictors:
 
     def risk(self, name: str, history: History) -> np.ndarray:
         """The chance of an attack in the period after `history`, which may run on from `past`."""
-        if name in ("capture", "field"):
+        if name in ("capture", "field", "smooth"):
             return getattr(self, name).scores(history)
         if name == "weighted":
             return self.weighted
         if name == "blend":
-            return (2 * self.weighted + self.field.scores(history)) / 3
+            return (2 * self.smooth.scores(history) + self.weighted) / 3
         if name == "hybrid":
             trees, field = self.risk("effort-aware", history), self.risk("field", history)
             return np.where(self._is_continuous(), (trees + field) / 2, trees)
@@ -72,6 +74,11 @@ class Predictors:
     def weighted(self) -> np.ndarray:
         detection = self.capture.detection(self.past.effort)
         return weighted_trees(self.past, detection, self.seed / "weighted")
+
+    @cached_property
+    def smooth(self) -> GaussianProcess:
+        detection = self.capture.detection(self.past.effort)
+        return GaussianProcess(self.past, detection, self.seed / "smooth")
 
     @cached_property
     def experts(self) -> Bagging:
