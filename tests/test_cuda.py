@@ -36,7 +36,7 @@ from marl_security.meta.best_response import BestResponse, BestResponseSettings
 from marl_security.meta.card_loops import CardResponse, loop_on_card, why_not_on_card
 from marl_security.meta.hunted_play import self_play
 from marl_security.meta.self_play import SelfPlaySettings
-from marl_security.rollouts import device
+from marl_security.rollouts import device, patrol_episodes
 from marl_security.rollouts.backend import LocalBackend
 from marl_security.rollouts.card_episodes import play_on_card
 from marl_security.rollouts.episodes import play
@@ -50,6 +50,12 @@ EPISODES = 300 if CARD is Card else 12
 PARK = {"post": [[1, 1], [3, 3]], "return_to_post": True, "attacker_chooses_entry": True}
 needs_a_card = pytest.mark.skipif(not HAS_CARD, reason="needs a GPU")
 needs_the_extra = pytest.mark.skipif(not find_spec("numba_cuda"), reason="needs the cuda extra")
+
+
+@pytest.fixture(autouse=True)
+def _in_step(monkeypatch):
+    """A card orders its tape by time, and the order decides the minibatches."""
+    monkeypatch.setattr(patrol_episodes, "can_play", lambda *_: False)
 
 
 @pytest.fixture(params=[{}, PARK], ids=["plain", "park"])

@@ -19,7 +19,8 @@ from marl_security.learners.ppo import CLIP_SLACK, Penalties, PPOSettings, Sampl
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.learners.response import Response
 from marl_security.rollouts.decisions import Decisions, decisions
-from marl_security.rollouts.episodes import END, facing, play
+from marl_security.rollouts.episodes import facing, play
+from marl_security.rollouts.tape import END
 
 PUBLISHED_BUT_QUICKER = ReplayDQNSettings(
     learning_rate=3e-3,

@@ -30,7 +30,7 @@ def torch_outputs(shape, weights, inputs):
 @settings(max_examples=15)
 @given(
     st.sampled_from(["sparse", "convolutional"]),
-    st.lists(st.integers(1, 40), min_size=1, max_size=3),
+    st.lists(st.integers(1, 90), min_size=1, max_size=3),
     st.booleans(),
     st.sampled_from([0.0, 0.9]),
     st.integers(0, 1000),

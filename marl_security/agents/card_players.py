@@ -1,6 +1,6 @@
 """Networks, scripts and plans, and mixtures of these, playing a batch of episodes on a card."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -8,7 +8,7 @@ import torch
 
 from marl_security.agents.card_network import CardNetwork
 from marl_security.agents.choice import fill_probabilities
-from marl_security.agents.mixtures import Composite, PerMode
+from marl_security.agents.mixtures import Composite, members_drawn
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
 from marl_security.agents.scripted import Plan, Scripted
@@ -16,7 +16,8 @@ from marl_security.base.card import Card
 from marl_security.base.compiled import rule
 from marl_security.base.seeds import MEMBER_STREAM, draws
 from marl_security.envs.patrol.game import Patrol
-from marl_security.envs.patrol.on_card import SCRIPTS, CardPatrol, runs_on_card
+from marl_security.envs.patrol.on_card import CardPatrol, runs_on_card
+from marl_security.envs.patrol.scripted import SCRIPTS
 
 # Given the step, it fills its own rows of the chances, which come as zeros.
 CardPlayer = Callable[[int, torch.Tensor], None]
@@ -42,21 +43,9 @@ def card_players(
     views, masks = state.observation(policy.role).values()
     team = policy.game.team_sizes[policy.role]
     return [
-        _player(card, member, views, masks, card.put(np.flatnonzero(own.repeat(team))))
-        for member, own in _members(policy, np.ones(len(keys), bool), memory, modes)
+        _player(card, member, views, masks, card.put((own[:, None] * team + range(team)).ravel()))
+        for member, own in members_drawn(policy, np.arange(len(keys)), memory, modes)
     ]
-
-
-def _members(
-    policy: Policy, own: np.ndarray, memory: np.ndarray, modes: np.ndarray
-) -> Iterator[tuple[Policy, np.ndarray]]:
-    if not isinstance(policy, Composite):
-        yield policy, own
-        return
-    chosen = modes % len(policy.members) if isinstance(policy, PerMode) else memory[:, -1]
-    for index in np.unique(chosen[own]).astype(int):
-        member = policy.members[index]
-        yield from _members(member, own & (chosen == index), memory[:, : member.memory_size], modes)
 
 
 def _player(

@@ -54,7 +54,7 @@ def fill_probabilities(
 
 
 @short_kernel
-def _find_choices(masks: np.ndarray, rows: np.ndarray) -> int:
+def find_choices(masks: np.ndarray, rows: np.ndarray) -> int:
     found = 0
     for row in range(len(masks)):
         allowed = 0
@@ -67,18 +67,22 @@ def _find_choices(masks: np.ndarray, rows: np.ndarray) -> int:
 
 def rows_with_a_choice(masks: np.ndarray) -> np.ndarray:
     rows = np.empty(len(masks), np.int64)
-    return rows[: _find_choices(masks, rows)]
+    return rows[: find_choices(masks, rows)]
+
+
+@rule
+def drawn_action(probabilities: np.ndarray, draw: float) -> int:
+    total, chosen = 0.0, 0
+    for action in range(len(probabilities)):
+        chosen = action if (probabilities[action] > 0) & (total <= draw) else chosen
+        total += probabilities[action]
+    return chosen
 
 
 @short_kernel
 def _sample(probabilities: np.ndarray, draws: np.ndarray, actions: np.ndarray) -> None:
     for row in range(len(draws)):
-        total, chosen = 0.0, 0
-        for action in range(probabilities.shape[1]):
-            if probabilities[row, action] > 0 and total <= draws[row]:
-                chosen = action
-            total += probabilities[row, action]
-        actions[row] = chosen
+        actions[row] = drawn_action(probabilities[row], draws[row])
 
 
 def sample(probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:

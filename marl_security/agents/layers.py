@@ -6,11 +6,10 @@ holds the interpreter's lock, so only the convolutions use it.
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
-from marl_security.base.compiled import kernel, rule
+from marl_security.agents.layer_kernels import finish_rows, spread_rows, sum_rows, unfinish_rows
 from marl_security.envs.features import Sparse
 
 Weights = Mapping[str, np.ndarray]
@@ -33,10 +32,10 @@ def dense(
 ) -> tuple[np.ndarray, Backward]:
     """A leak of 1 leaves the layer linear."""
     outputs = inputs @ weights[name].T
-    _finish_rows(outputs, weights[f"{name}_bias"], np.float32(leak))
+    finish_rows(outputs, weights[f"{name}_bias"], np.float32(leak))
 
     def backward(gradient: np.ndarray, into: Weights) -> np.ndarray:
-        _unfinish_rows(gradient, outputs, np.float32(leak), into[f"{name}_bias"])
+        unfinish_rows(gradient, outputs, np.float32(leak), into[f"{name}_bias"])
         np.matmul(gradient.T, inputs, out=into[name])
         return gradient @ weights[name]
 
@@ -46,11 +45,12 @@ def dense(
 def sparse(inputs: Sparse, weights: Weights, leak: float) -> tuple[np.ndarray, Backward]:
     """Its cost follows the number of nonzero inputs."""
     outputs = aligned(len(inputs.starts) - 1, len(weights["sparse_bias"]))
-    _sum_rows(inputs, weights["sparse"], weights["sparse_bias"], np.float32(leak), outputs)
+    sum_rows(inputs, weights["sparse"], weights["sparse_bias"], np.float32(leak), outputs)
 
     def backward(gradient: np.ndarray, into: Weights) -> np.ndarray:
-        _unfinish_rows(gradient, outputs, np.float32(leak), into["sparse_bias"])
-        _spread_rows(inputs, gradient, into["sparse"])
+        spread_rows(
+            inputs, outputs, np.float32(leak), gradient, into["sparse"], into["sparse_bias"]
+        )
         return gradient
 
     return outputs, backward
@@ -89,72 +89,3 @@ def duel(inputs: np.ndarray) -> tuple[np.ndarray, Backward]:
     mixing = np.eye(actions + 1, actions, -1, np.float32) - np.float32(1 / actions)
     mixing[0] = 1
     return inputs @ mixing, lambda gradient, _: gradient @ mixing.T
-
-
-@rule
-def _finish(row: np.ndarray, bias: np.ndarray, leak: np.float32) -> None:
-    for unit in range(len(row)):
-        value = row[unit] + bias[unit]
-        row[unit] = value if value > 0 else leak * value
-
-
-@kernel
-def _finish_rows(outputs: np.ndarray, bias: np.ndarray, leak: np.float32) -> None:
-    for row in range(len(outputs)):
-        _finish(outputs[row], bias, leak)
-
-
-@kernel
-def _unfinish_rows(
-    gradient: np.ndarray, outputs: np.ndarray, leak: np.float32, bias_gradient: np.ndarray
-) -> None:
-    for row in range(len(outputs)):
-        slopes, values = gradient[row], outputs[row]
-        for unit in range(len(values)):
-            slope = slopes[unit] * (np.float32(1) if values[unit] > 0 else leak)
-            slopes[unit] = slope
-            bias_gradient[unit] += slope
-
-
-@rule
-def _entry(inputs: Sparse, matrix: np.ndarray, entry: Any) -> tuple[np.float32, np.ndarray]:
-    """An input's value, and its row of the matrix."""
-    return inputs.values[np.uint64(entry)], matrix[np.uint64(inputs.columns[np.uint64(entry)])]
-
-
-@kernel
-def _sum_rows(
-    inputs: Sparse, matrix: np.ndarray, bias: np.ndarray, leak: np.float32, outputs: np.ndarray
-) -> None:
-    """Four inputs at a time, which saves three of four writes."""
-    for row in range(len(outputs)):
-        total, entry, end = outputs[row], np.int64(inputs.starts[row]), inputs.starts[row + 1]
-        for unit in range(len(total)):
-            total[unit] = 0
-        while entry + 4 <= end:
-            (a, first), (b, second) = (
-                _entry(inputs, matrix, entry),
-                _entry(inputs, matrix, entry + 1),
-            )
-            (c, third), (d, last) = (
-                _entry(inputs, matrix, entry + 2),
-                _entry(inputs, matrix, entry + 3),
-            )
-            for unit in range(len(total)):
-                total[unit] += a * first[unit] + b * second[unit] + c * third[unit] + d * last[unit]
-            entry += 4
-        for rest in range(entry, end):
-            a, first = _entry(inputs, matrix, rest)
-            for unit in range(len(total)):
-                total[unit] += a * first[unit]
-        _finish(total, bias, leak)
-
-
-@kernel
-def _spread_rows(inputs: Sparse, gradient: np.ndarray, matrix: np.ndarray) -> None:
-    for row in range(len(gradient)):
-        slopes = gradient[row]
-        for entry in range(inputs.starts[row], inputs.starts[row + 1]):
-            value, total = _entry(inputs, matrix, entry)
-            for unit in range(len(slopes)):
-                total[unit] += value * slopes[unit]

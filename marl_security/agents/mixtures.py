@@ -1,6 +1,6 @@
 """Policies that hand each episode to one of several members."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -92,3 +92,17 @@ class PerMode(Composite):
     def probabilities(self, observation: Observation, memory: np.ndarray) -> np.ndarray:
         memory[:, -1] = self.game.mode_of(observation["observation"]) % len(self.members)
         return super().probabilities(observation, memory)
+
+
+def members_drawn(
+    policy: Policy, episodes: np.ndarray, memory: np.ndarray, modes: np.ndarray
+) -> Iterator[tuple[Policy, np.ndarray]]:
+    """Each plain policy that plays any of these episodes, with those that it plays."""
+    if not isinstance(policy, Composite):
+        yield policy, episodes
+        return
+    is_per_mode = isinstance(policy, PerMode)
+    chosen = modes[episodes] % len(policy.members) if is_per_mode else memory[episodes, -1]
+    for index in np.flatnonzero(np.bincount(chosen.astype(np.int64))):
+        member, own = policy.members[index], episodes[chosen == index]
+        yield from members_drawn(member, own, memory[:, : member.memory_size], modes)

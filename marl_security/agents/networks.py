@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -91,6 +92,13 @@ class Network:
     @values.setter
     def values(self, values: np.ndarray) -> None:
         self.flat[:] = values
+
+    @cached_property
+    def stack(self) -> np.ndarray:
+        """For each layer of a sparse network: where its matrix and bias start, and its units."""
+        names = ["sparse", *(f"dense{number}" for number in range(len(self.settings.hidden)))]
+        places = [(self._places[name], self._places[f"{name}_bias"]) for name in names]
+        return np.array([(m[0].start, bias[0].start, bias[1][0]) for m, bias in places])
 
     def named(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         return {name: flat[place].reshape(shape) for name, (place, shape) in self._places.items()}

@@ -47,3 +47,17 @@ class Plan(Policy):
         probabilities = np.zeros(masks.shape, np.float32)
         probabilities[rows, np.where(masks[rows, wanted], wanted, masks.argmax(axis=1))] = 1
         return probabilities
+
+
+class ManyPlans(Plan):
+    """Gives each plan an equal block of the batch."""
+
+    memory_size = 2
+
+    def new_memory(self, draws: np.ndarray) -> np.ndarray:
+        memory = super().new_memory(draws)
+        memory[:, 1] = np.arange(len(draws)) * len(self.actions) // len(draws)
+        return memory
+
+    def planned(self, steps: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        return self.actions[memory[:, 1].astype(np.int64), steps]

@@ -11,7 +11,7 @@ from marl_security.learners.learner import Metrics, _fill_returns
 from marl_security.learners.q_lambda import QLambda
 from marl_security.rollouts.card_episodes import CardTape, running_count
 from marl_security.rollouts.decisions import _link
-from marl_security.rollouts.episodes import END
+from marl_security.rollouts.tape import END
 
 
 def learn_values(patrol: CardPatrol, learner: QLambda, tape: CardTape, progress: float) -> Metrics:

@@ -13,7 +13,7 @@ from marl_security.base.compiled import kernel
 from marl_security.envs.game import DEFENDER, SIGNS, Game
 from marl_security.learners.learner import LearnerSettings, Metrics, minibatches
 from marl_security.learners.optimiser import Optimiser
-from marl_security.rollouts.episodes import END, Tape
+from marl_security.rollouts.tape import END, Tape
 
 NETWORK = NetworkSettings(hidden=[64, 32])
 

@@ -19,7 +19,8 @@ from marl_security.learners.learner import (
     Share,
 )
 from marl_security.rollouts.decisions import Decisions, decisions
-from marl_security.rollouts.episodes import BYTES_PER_BATCH, END, Tape
+from marl_security.rollouts.episodes import BYTES_PER_BATCH
+from marl_security.rollouts.tape import END, Tape
 
 TARGET_ROWS = 2048  # targets are worked out for about this many samples at once
 

@@ -13,7 +13,7 @@ from marl_security.base.compiled import kernel
 from marl_security.base.settings import Settings
 from marl_security.envs.game import Game
 from marl_security.learners.optimiser import Optimiser
-from marl_security.rollouts.episodes import END, Tape
+from marl_security.rollouts.tape import END, Tape
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]

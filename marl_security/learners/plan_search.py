@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from marl_security.agents.policy import Policy
-from marl_security.agents.scripted import Plan
+from marl_security.agents.scripted import ManyPlans, Plan
 from marl_security.base.seeds import Seed, new_keys
 from marl_security.envs.game import SIGNS, Game, PlanMaker
 from marl_security.learners.learner import Metrics
-from marl_security.rollouts.episodes import Episodes, episodes_that_fit, facing, play
+from marl_security.rollouts.episodes import episodes_that_fit, facing, play
+from marl_security.rollouts.tape import Episodes
 
 NEW_PLANS, RETESTS, PARENTS, KEPT = 40, 24, 12, 200
 EPISODES_PER_TEST = 12
@@ -25,20 +26,6 @@ class Trial:
     actions: np.ndarray
     total: float = 0.0
     episodes: float = 0.0
-
-
-class _ManyPlans(Plan):
-    """Gives each plan an equal block of the batch."""
-
-    memory_size = 2
-
-    def new_memory(self, draws: np.ndarray) -> np.ndarray:
-        memory = super().new_memory(draws)
-        memory[:, 1] = np.arange(len(draws)) * len(self.actions) // len(draws)
-        return memory
-
-    def planned(self, steps: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        return self.actions[memory[:, 1].astype(np.int64), steps]
 
 
 class PlanPool:
@@ -96,7 +83,7 @@ def try_plans(
     actions = np.stack([trial.actions for _, trials in proposals for trial in trials])
     keys = [np.tile(new_keys(pool.generator, episodes), len(trials)) for pool, trials in proposals]
     modes = np.repeat([pool.mode for pool, _ in proposals], list(map(len, keys)))
-    policies = facing(_ManyPlans(game, role, actions), opponent)
+    policies = facing(ManyPlans(game, role, actions), opponent)
     played = play(game, policies, np.concatenate(keys), modes, record)
     returns = SIGNS[role] * played.returns.reshape(-1, episodes)
     rows = iter(returns)

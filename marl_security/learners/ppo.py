@@ -23,7 +23,7 @@ from marl_security.learners.learner import (
     minibatches,
 )
 from marl_security.learners.optimiser import Optimiser
-from marl_security.rollouts.episodes import Tape
+from marl_security.rollouts.tape import Tape
 
 Weight = Annotated[float, Field(ge=0, le=100)]
 CREDIT_STEPS = 25  # in longer games the credit shrinks, or it would drown the rewards
@@ -148,7 +148,8 @@ class Actor:
         if not lessons:
             return {}
         settings = self.settings
-        views, *columns = map(np.concatenate, zip(*map(self._columns, lessons), strict=True))
+        parts = zip(*map(self._columns, lessons), strict=True)
+        views, *columns = (np.concatenate(part) if part[1:] else part[0] for part in parts)
         samples = Samples(*columns)
         choices = rows_with_a_choice(samples.masks)
         penalties = Penalties(settings.clip, settings.entropy_weight(progress), settings.magnet)

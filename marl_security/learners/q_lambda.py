@@ -19,7 +19,7 @@ from marl_security.learners.learner import (
     minibatches,
 )
 from marl_security.rollouts.decisions import decisions
-from marl_security.rollouts.episodes import Tape
+from marl_security.rollouts.tape import Tape
 
 
 class QLambdaSettings(QSettings):

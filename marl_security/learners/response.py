@@ -18,7 +18,8 @@ from marl_security.learners.learner import Learner, Metrics
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.rollouts.backend import LocalBackend
-from marl_security.rollouts.episodes import Episodes, episodes_that_fit, facing, play
+from marl_security.rollouts.episodes import episodes_that_fit, facing, play
+from marl_security.rollouts.tape import Episodes
 
 AnyLearner = Annotated[
     Annotated[QLambdaSettings, Tag("dqn")]

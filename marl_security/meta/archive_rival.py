@@ -11,7 +11,7 @@ from marl_security.learners.critic import Assessment, Critic
 from marl_security.learners.learner import Metrics
 from marl_security.learners.ppo import PPOSettings
 from marl_security.meta.rivals import Rival
-from marl_security.rollouts.episodes import Tape
+from marl_security.rollouts.tape import Tape
 
 TEMPERATURE = 0.15  # of the draw among attacks, in units of the reward scale
 LEAST_WEIGHT = 0.02  # beside the strongest attack's 1

@@ -31,7 +31,8 @@ from marl_security.meta.rivals import MODES_PER_KEY, Bout, GradientRival, Rival
 from marl_security.meta.self_play import SelfPlay
 from marl_security.rollouts.backend import LocalBackend
 from marl_security.rollouts.card_episodes import episodes_that_fit_a_card, play_on_card
-from marl_security.rollouts.episodes import END, Tape, facing
+from marl_security.rollouts.episodes import facing
+from marl_security.rollouts.tape import END, Tape
 
 MAX_MINIBATCH_INPUTS = 250_000_000  # they are dense on a card
 

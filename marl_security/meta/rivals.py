@@ -16,7 +16,8 @@ from marl_security.learners.learner import LearnerSettings, Metrics
 from marl_security.learners.plan_search import PlanPool, try_plans
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
-from marl_security.rollouts.episodes import Tape, episodes_that_fit, play
+from marl_security.rollouts.episodes import episodes_that_fit, play
+from marl_security.rollouts.tape import Tape
 
 EPISODES_PER_PLAN = 4
 RANDOM_PLANS = 0.2

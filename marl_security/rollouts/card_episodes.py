@@ -17,7 +17,7 @@ from marl_security.envs.game import ANY_MODE, ATTACKER, DEFENDER, Game, Outcome,
 from marl_security.envs.patrol.board import FIELDS, Board
 from marl_security.envs.patrol.loops import step_one
 from marl_security.envs.patrol.on_card import CardPatrol
-from marl_security.rollouts.episodes import END
+from marl_security.rollouts.tape import END
 
 BYTES_PER_BATCH = 1_500_000_000
 STEPS_PER_LOOK = 16  # asking whether all games are over makes the CPU wait for the card

@@ -7,7 +7,7 @@ import numpy as np
 from marl_security.agents.choice import rows_with_a_choice
 from marl_security.base.compiled import kernel
 from marl_security.envs.game import SIGNS
-from marl_security.rollouts.episodes import END, Tape
+from marl_security.rollouts.tape import END, Tape
 
 
 class Decisions(NamedTuple):

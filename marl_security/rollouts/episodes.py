@@ -1,39 +1,16 @@
 """Plays a batch of whole episodes, and can keep every step for a learner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from marl_security.agents.policy import Policy
 from marl_security.base.seeds import ACTION_STREAM, MEMBER_STREAM, draws
 from marl_security.envs.game import ANY_MODE, ATTACKER, DEFENDER, Game, State
+from marl_security.rollouts import patrol_episodes
+from marl_security.rollouts.tape import END, Episodes, Tape, blank_states
 
-END = -1
 BYTES_PER_BATCH = 200_000_000
-
-
-@dataclass
-class Tape:
-    """One row per step of each episode, in order of time."""
-
-    state: State  # before the step
-    actions: tuple[np.ndarray, ...]  # for each role: (row, agent)
-    chances: tuple[np.ndarray, ...]  # for each role: (row, agent, action)
-    rewards: np.ndarray  # the defender's steady reward
-    following: np.ndarray  # the episode's next row, or END
-
-    @property
-    def episodes(self) -> int:
-        """Their first steps are the first rows."""
-        return int(np.count_nonzero(self.following == END))
-
-
-@dataclass
-class Episodes:
-    returns: np.ndarray  # the defender's, from steady rewards
-    steps: int
-    tape: Tape | None
 
 
 def episodes_that_fit(game: Game, wanted: int, recorded: bool) -> int:
@@ -49,8 +26,15 @@ def play(
     mode: int | np.ndarray = ANY_MODE,
     record: bool = False,
 ) -> Episodes:
-    """One episode for each key. Finished games leave the batch, so short ones weigh no extra."""
-    state = game.start(keys, mode)
+    """One episode for each key."""
+    way = patrol_episodes.play if patrol_episodes.can_play(game, policies) else play_in_step
+    return way(game, policies, keys, game.start(keys, mode), record)
+
+
+def play_in_step(
+    game: Game, policies: Sequence[Policy], keys: np.ndarray, state: State, record: bool
+) -> Episodes:
+    """For any game and policies. Finished games leave the batch, so short ones weigh no extra."""
     memories = [_first_memory(game, policy, keys) for policy in policies]
     returns, playing = np.zeros(len(keys)), np.arange(len(keys))
     recorder = _Recorder(game, state) if record else None
@@ -110,7 +94,7 @@ def _choose(
 class _Recorder:
     def __init__(self, game: Game, state: State) -> None:
         capacity = state.games * game.max_steps
-        self.state = State(*(np.empty((capacity, *part.shape[1:]), part.dtype) for part in state))
+        self.state = blank_states(state, capacity)
         self.following = np.full(capacity, END)
         self.rows = 0
         self.steps: list[tuple[np.ndarray, ...]] = []

@@ -20,7 +20,7 @@ from marl_security.learners.plan_search import Trial
 from marl_security.learners.ppo import Lesson
 from marl_security.meta.panel import Candidate
 from marl_security.rollouts.decisions import Decisions
-from marl_security.rollouts.episodes import Episodes, Tape
+from marl_security.rollouts.tape import Episodes, Tape
 from marl_security.solvers.sequence_form import Iterate
 
 _PLAYED = Assessment, Decisions, Episodes, Lesson, State, Tape

@@ -34,19 +34,23 @@ SITUATIONS = 4
 WINDOW = 5
 LOCAL_ENTRIES = 128  # more than a row can hold apart from its per-cell entries
 _AGE_SLOT = np.searchsorted([1, 2, 4, 8, 16, 32], np.arange(34)) + 1
+_LOWEST_BIT = np.array([(byte & -byte).bit_length() - 1 for byte in range(256)], np.int8)
 
 
 def sparse_encoder(board: Board, role: int, view_width: int) -> Encoder:
     """What is near in detail, and one or two entries for each cell already visited."""
     entry_rank = entry_ranks(board)
-    most = LOCAL_ENTRIES + 19 * len(board.density) + len(board.posts)
 
     def run(views: np.ndarray) -> tuple[Sparse, int]:
-        out = Sparse.empty(len(views), most)
-        return out, _encode(board, role == ATTACKER, entry_rank, views, out)
+        out = Sparse.empty(len(views), most_entries(board))
+        return out, encode_views(board, role == ATTACKER, entry_rank, views, out)
 
     width = run(np.zeros((1, view_width), np.int16))[1]
     return Encoder((width,), lambda views: run(views)[0], (0, 4 * len(board.density)))
+
+
+def most_entries(board: Board) -> int:
+    return LOCAL_ENTRIES + 19 * len(board.density) + len(board.posts)
 
 
 def entry_ranks(board: Board) -> np.ndarray:
@@ -65,9 +69,10 @@ def time_slot(board: Board, time: int) -> tuple[int, int]:
 
 @rule
 def put_bits(out: Sparse, end: int, first_column: int, marks: int) -> int:
-    if marks:
-        for bit in range(8):
-            end = put(out, end, first_column + bit, (marks >> bit) & 1)
+    marks &= 255
+    while marks:
+        end = put(out, end, first_column + _LOWEST_BIT[marks], 1)
+        marks &= marks - 1
     return end
 
 
@@ -116,11 +121,11 @@ def _put_leads(board: Board, out: Sparse, end: int, base: int, view: np.ndarray,
 
     Each lead is given by its place on the map and by its place from the player.
     """
-    marks, reach = view[at(board, SEEN_MARKS, cell)], WINDOW // 2
-    for bit in range(8):
+    marks, reach = view[at(board, SEEN_MARKS, cell)] & 255, WINDOW // 2
+    while marks:
+        bit, marks = _LOWEST_BIT[marks], marks & (marks - 1)
         near = board.neighbours[cell, 1 + bit % 4]
-        other_half = (view[at(board, SEEN_MARKS, near)] >> (bit ^ 5)) & 1
-        if (marks >> bit) & 1 > other_half:
+        if not (view[at(board, SEEN_MARKS, near)] >> (bit ^ 5)) & 1:
             down = near // board.columns - view[CELL] // board.columns
             across = near % board.columns - view[CELL] % board.columns
             closeness = reach / max(abs(down), abs(across), reach)
@@ -132,7 +137,7 @@ def _put_leads(board: Board, out: Sparse, end: int, base: int, view: np.ndarray,
 
 
 @kernel
-def _encode(
+def encode_views(
     board: Board, is_attacker: bool, entry_rank: np.ndarray, views: np.ndarray, out: Sparse
 ) -> int:
     """Returns the number of columns."""

@@ -28,7 +28,7 @@ from marl_security.envs.patrol.hotspot import Hotspot
 from marl_security.envs.patrol.local_encoder import LOCAL, Atlas, local_encoder, make_atlas
 from marl_security.envs.patrol.plans import RouteMaker
 from marl_security.envs.patrol.rules import NO_SNARE
-from marl_security.envs.patrol.scripted import patrol_scripts
+from marl_security.envs.patrol.scripted import Lie, lie_of, patrol_scripts
 from marl_security.envs.patrol.settings import PatrolSettings
 from marl_security.envs.patrol.state_encoder import state_encoder
 from marl_security.envs.patrol.windows import whole_width
@@ -61,11 +61,15 @@ class Patrol(Game):
         per_snare = max(abs(board.loss_reward), abs(board.removal_reward))
         self.reward_scale = (board.snares * per_snare + abs(board.arrest_reward)) / 5 or 1.0
         self._widths = (whole_width(board, DEFENDER), whole_width(board, ATTACKER))
-        self._entry_rank = entry_ranks(board)
+        self.entry_rank = entry_ranks(board)
 
     @cached_property
     def atlas(self) -> Atlas:
         return make_atlas(self.board)
+
+    @cached_property
+    def lie(self) -> Lie:
+        return lie_of(self.board)
 
     def definition(self) -> dict[str, Any]:
         resolved = {
@@ -173,7 +177,7 @@ class Patrol(Game):
         return {**patrol_scripts(self.board, role), **hers, **super().scripts(role)}
 
     def mode_of(self, attacker_views: np.ndarray) -> np.ndarray:
-        return self._entry_rank[attacker_views[:, layout.HOME]] % self.modes
+        return self.entry_rank[attacker_views[:, layout.HOME]] % self.modes
 
     def plan_maker(self, role: int) -> PlanMaker | None:
         return RouteMaker(self.board) if role == ATTACKER else None

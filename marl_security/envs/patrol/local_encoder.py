@@ -82,7 +82,7 @@ def local_encoder(board: Board, atlas: Atlas, role: int) -> Encoder:
 
     def run(views: np.ndarray) -> tuple[Sparse, int]:
         out = Sparse.empty(len(views), MOST_ENTRIES + len(board.posts))
-        return out, _encode(board, atlas, layout, as_windows(board, layout, views), out)
+        return out, encode_windows(board, atlas, layout, as_windows(board, layout, views), out)
 
     width = run(np.zeros((1, layout.width), np.int16))[1]
     return Encoder((width,), lambda views: run(views)[0], (0, 8 + len(board.posts)))
@@ -193,7 +193,9 @@ def _put_team(
 
 
 @kernel
-def _encode(board: Board, atlas: Atlas, layout: Layout, windows: np.ndarray, out: Sparse) -> int:
+def encode_windows(
+    board: Board, atlas: Atlas, layout: Layout, windows: np.ndarray, out: Sparse
+) -> int:
     """Returns the number of columns."""
     end = base = 0
     for row in range(len(windows)):

@@ -11,23 +11,16 @@ from marl_security.base.compiled import rule
 from marl_security.base.errors import InputError
 from marl_security.base.seeds import START_STREAM, draw
 from marl_security.envs.features import SPARSE, Sparse, _scatter
-from marl_security.envs.game import ANY_MODE, ATTACKER, DEFENDER, Game, Outcome, State
+from marl_security.envs.game import ANY_MODE, ATTACKER, Game, Outcome, State
 from marl_security.envs.patrol.board import Board
-from marl_security.envs.patrol.encoders import _encode as encode_views
-from marl_security.envs.patrol.encoders import entry_ranks
+from marl_security.envs.patrol.encoders import encode_views, entry_ranks
 from marl_security.envs.patrol.game import Patrol
 from marl_security.envs.patrol.loops import step_one
 from marl_security.envs.patrol.rules import begin, one
-from marl_security.envs.patrol.scripted import _poacher_walk, _pull, _ranger_walk, _sweep
+from marl_security.envs.patrol.scripted import SCRIPTS, Lie, follow_script
 from marl_security.envs.patrol.state_encoder import _encode as encode_states
 
 SCRATCH_BYTES = 256_000_000
-SWEEP, RANGER_WALK, POACHER_WALK = range(3)
-SCRIPTS = {
-    (DEFENDER, "sweep"): SWEEP,
-    (DEFENDER, "walk"): RANGER_WALK,
-    (ATTACKER, "walk"): POACHER_WALK,
-}
 
 # From views, or a state, and some of its rows, to dense network inputs.
 Encode = Callable[[Any, torch.Tensor], torch.Tensor]
@@ -47,7 +40,7 @@ class CardPatrol:
         if game.settings.observation != "whole":
             raise InputError("device: a game of windows runs on the CPU only. Use the device cpu.")
         self.card, self.game = card, game
-        fixed = game.board, entry_ranks(game.board), _pull(game.board)
+        fixed = game.board, entry_ranks(game.board), game.lie.pull
         self.board, self._entry_rank, self._pull = card.bind(card.put(fixed))
         self._example = game.start(np.zeros(1, np.uint64))
 
@@ -74,7 +67,7 @@ class CardPatrol:
         self, role: int, name: str, seen: tuple[Any, Any], rows: torch.Tensor, out: torch.Tensor
     ) -> None:
         """Fills these rows of `out`, which come as zeros, from the views and masks."""
-        fixed = self.board, self._pull, float(self.game.board.density.mean()), SCRIPTS[role, name]
+        fixed = self.board, self._pull, self.game.lie.mean_density, SCRIPTS[role, name]
         self.card.launch(_follow_script, len(rows), *fixed, *seen, rows, out)
 
     def view_encoder(self, role: int) -> Encode:
@@ -152,12 +145,7 @@ def _follow_script(
 ) -> None:
     row = rows[index]
     view, mask, chances = views[row : row + 1], masks[row : row + 1], out[row : row + 1]
-    if script == SWEEP:
-        _sweep(board, view, mask, chances)
-    elif script == RANGER_WALK:
-        _ranger_walk(board, pull, view, mask, chances)
-    else:
-        _poacher_walk(board, pull, mean_density, view, mask, chances)
+    follow_script(board, Lie(pull, mean_density), script, view, mask, chances)
 
 
 @rule

@@ -1,11 +1,13 @@
 """The scripted players `sweep` and `walk`, as probabilities over actions."""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from marl_security.base.compiled import kernel, rule
-from marl_security.envs.game import DEFENDER, Observation, Script
+from marl_security.envs.game import ATTACKER, DEFENDER, Observation, Script
 from marl_security.envs.patrol.board import (
     CELL,
     DOWN,
@@ -26,26 +28,48 @@ from marl_security.envs.patrol.board import (
     at,
 )
 
+SWEEP, RANGER_WALK, POACHER_WALK = range(3)
+SCRIPTS = {
+    (DEFENDER, "sweep"): SWEEP,
+    (DEFENDER, "walk"): RANGER_WALK,
+    (ATTACKER, "walk"): POACHER_WALK,
+}
+
+
+class Lie(NamedTuple):
+    """The lie of the land, as `walk` weighs it."""
+
+    pull: np.ndarray
+    mean_density: float
+
+
+def lie_of(board: Board) -> Lie:
+    return Lie(_pull(board), float(board.density.mean()))
+
 
 def patrol_scripts(board: Board, role: int) -> dict[str, Script]:
-    pull = _pull(board)
+    lie = lie_of(board)
 
-    def sweep(observation: Observation) -> np.ndarray:
+    def script(number: int, observation: Observation) -> np.ndarray:
         views, masks = observation["observation"], observation["action_mask"]
         weights = np.zeros(masks.shape, np.float32)
+        follow_script(board, lie, number, views, masks, weights)
+        return weights
+
+    return {name: partial(script, n) for (owner, name), n in SCRIPTS.items() if owner == role}
+
+
+@kernel
+def follow_script(
+    board: Board, lie: Lie, script: int, views: np.ndarray, masks: np.ndarray, weights: np.ndarray
+) -> None:
+    """`weights` come as zeros."""
+    if script == SWEEP:
         _sweep(board, views, masks, weights)
-        return weights
-
-    def walk(observation: Observation) -> np.ndarray:
-        views, masks = observation["observation"], observation["action_mask"]
-        weights = np.zeros(masks.shape, np.float32)
-        if role == DEFENDER:
-            _ranger_walk(board, pull, views, masks, weights)
-        else:
-            _poacher_walk(board, pull, float(board.density.mean()), views, masks, weights)
-        return weights
-
-    return {"sweep": sweep, "walk": walk} if role == DEFENDER else {"walk": walk}
+    elif script == RANGER_WALK:
+        _ranger_walk(board, lie.pull, views, masks, weights)
+    else:
+        _poacher_walk(board, lie.pull, lie.mean_density, views, masks, weights)
 
 
 def _pull(board: Board) -> np.ndarray:
@@ -82,7 +106,7 @@ def _entered_and_left(board: Board, view: np.ndarray, move: int) -> tuple[int, i
     return (marks >> (move - 1)) & 1, (marks >> (move + 3)) & 1
 
 
-@kernel
+@rule
 def _sweep(board: Board, views: np.ndarray, masks: np.ndarray, weights: np.ndarray) -> None:
     for agent in range(len(views)):
         view, out = views[agent], weights[agent]
@@ -110,7 +134,7 @@ def _sweep(board: Board, views: np.ndarray, masks: np.ndarray, weights: np.ndarr
         normalise(masks[agent], out)
 
 
-@kernel
+@rule
 def _ranger_walk(
     board: Board, pull: np.ndarray, views: np.ndarray, masks: np.ndarray, weights: np.ndarray
 ) -> None:
@@ -140,7 +164,7 @@ def _poacher_weight(
     return math.exp((3 * attraction + 0.3 * entered - left) / 5)
 
 
-@kernel
+@rule
 def _poacher_walk(
     board: Board,
     pull: np.ndarray,

@@ -37,7 +37,7 @@ class WindowedPatrol(Patrol):
     def __init__(self, settings: PatrolSettings) -> None:
         super().__init__(settings)
         self.layouts = [windows.make_layout(self.board, role) for role in (0, 1)]
-        self._sides, self._hidden_width = trails.make_sides(self.board, *self.layouts)
+        self.sides, self._hidden_width = trails.make_sides(self.board, *self.layouts)
 
     def signature(self) -> dict[str, Any]:
         """Its policies can play with whole views too, since a window is part of one."""
@@ -46,15 +46,15 @@ class WindowedPatrol(Patrol):
     def _start_at(self, entries: np.ndarray) -> State:
         widths = [layout.width for layout in self.layouts]
         state = self._zeros(len(entries), widths, self._hidden_width)
-        trails.begin_all(self.board, self._sides, *self._workspace(), state, entries)
+        trails.begin_all(self.board, self.sides, *self.workspace(), state, entries)
         return state
 
     def step(self, state: State, keys: np.ndarray, actions: np.ndarray) -> Outcome:
         outcome = Outcome(*(np.empty(len(keys), kind) for kind in (float, float, bool)))
-        trails.step_all(self.board, self._sides, *self._workspace(), state, keys, actions, outcome)
+        trails.step_all(self.board, self.sides, *self.workspace(), state, keys, actions, outcome)
         return outcome
 
-    def _workspace(self) -> tuple[State, np.ndarray]:
+    def workspace(self) -> tuple[State, np.ndarray]:
         blank = self._zeros(1, self._widths, self.board.snares)
         return blank, np.zeros((2, sum(self.team_sizes)), np.int16)
 
@@ -65,7 +65,7 @@ class WindowedPatrol(Patrol):
 
     def state_encoder(self) -> Encoder:
         example = self._start_at(np.zeros(1, np.int64))
-        return local_state_encoder(self.board, self.atlas, self._sides, example)
+        return local_state_encoder(self.board, self.atlas, self.sides, example)
 
     def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
         whole, layout, cells = (
@@ -124,9 +124,9 @@ class WindowedPatrol(Patrol):
 
     def _whole(self, state: State) -> State:
         """The first game, with its planes."""
-        whole, hidden = self._workspace()[0], state.hidden[0]
+        whole, hidden = self.workspace()[0], state.hidden[0]
         whole.hidden[0] = hidden[: self.board.snares]
-        for role, side in enumerate(self._sides):
+        for role, side in enumerate(self.sides):
             whole[role][0, :, :FIELDS] = state[role][0, :, :FIELDS]
             table = hidden[side.first :][: trails.ENTRY * side.size].reshape(side.size, -1)
             keys, *planes = table[table[:, 0] > 0].astype(np.int64).T
