@@ -1,4 +1,4 @@
-description: The best learned method for 5x5, in about 18 minutes of one core
+description: The best learned method for 5x5, in about 14 minutes of one core
 env: patrol-5x5-random
 method:
   name: self-play
@@ -7,6 +7,11 @@ method:
   attacker: {episodes_per_batch: 384, final_rate_share: 0.7}
   wanderer: {episodes_per_batch: 384, entropy_credit: 1.2, final_rate_share: 0.7}
   planner_episodes: 0
-  hunts: {rounds: 36, steps: 1_200_000, targets: 6}
+  hunts:
+    rounds: 60
+    steps: 450_000
+    refiners: 4
+    targets: 6
+    learner: {episodes_per_batch: 128, minibatch: 256}
   league_temperature: 0.3
   snapshots: 16

@@ -1,3 +1,7 @@
+import math
+import pkgutil
+from pathlib import Path
+
 import numpy as np
 import pyspiel
 import pytest
@@ -5,6 +9,7 @@ from gymnasium import spaces
 from open_spiel.python.algorithms import exploitability
 from open_spiel.python.policy import TabularPolicy, UniformRandomPolicy
 from pettingzoo import ParallelEnv
+from pettingzoo.test import parallel_api_test
 from pettingzoo.utils.conversions import parallel_to_aec
 
 import marl_security as ms
@@ -106,3 +111,26 @@ def test_openspiel_agrees_with_the_nash_conv_of_a_learned_pair(tmp_path):
     nash_conv = exploitability.nash_conv(game, table)
     assert report["exploitability"]["mean"] == pytest.approx(nash_conv, abs=1e-5)
     assert nash_conv < exploitability.nash_conv(game, UniformRandomPolicy(game)) / 3
+
+
+def test_the_example_game_is_learned_to_dreshers_value(tmp_path, monkeypatch, tiny_effort):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+    name, nights, looks = "examples.inspection:Inspection", 4, 2
+    parallel_api_test(pkgutil.resolve_name(name)())
+    ms.train("leduc", {"env": name, "method.steps": 300_000, "evaluation": None}, out=tmp_path)
+    defender = ms.load_policy(tmp_path)
+
+    def worst_case(chances, nights_left, looks_left):
+        if not nights_left:
+            return 0
+        look = chances[nights_left * (looks + 1) + looks_left] * (looks_left > 0)
+        after = [worst_case(chances, nights_left - 1, max(looks_left - n, 0)) for n in (0, 1)]
+        return min(2 * look - 1, (1 - look) * after[0] + look * after[1])
+
+    seen = {"observation": np.eye(15, dtype=np.float32), "action_mask": np.ones((15, 2), np.int8)}
+    found = [
+        worst_case(member.probabilities(seen, np.zeros((15, 0)))[:, 1], nights, looks)
+        for member in defender.members
+    ]
+    value = -math.comb(nights - 1, looks) / sum(math.comb(nights, n) for n in range(looks + 1))
+    assert value - 0.08 < np.mean(found) <= value

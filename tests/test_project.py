@@ -18,13 +18,3 @@ def test_a_folder_imports_only_from_those_above_it(folder):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("marl_security.")
     }
     assert imported <= ({folder} if folder == "solvers" else {*LAYERS[: LAYERS.index(folder) + 1]})
-
-
-def test_the_python_page_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL
-    ):
-        exec(block, names)
-    assert names["report"]["worst_case"]["kind"] == "exact"

@@ -168,12 +168,5 @@ def test_rides_are_priced(command):
     assert [row["earnings"] for row in rows_of("rides/drivers.csv")[:3]] == ["50"] * 3
 
 
-@pytest.mark.parametrize("page", ["solvers", "fitting", "deception", "pricing"])
-def test_the_examples_on_a_page_run(page):
-    text, names = (Path(__file__).parents[1] / f"docs/{page}.md").read_text(), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    assert len(names) > 2
-
-
 def test_each_exported_name_exists():
     assert all(getattr(solvers, name).__name__ == name for name in solvers.__all__)

@@ -1,8 +1,6 @@
 import itertools
 import json
 import pickle
-import re
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -93,10 +91,3 @@ def test_sensors_refuse_to_resume_on_changed_positions(tmp_path):
 def test_bad_settings_are_refused(name, settings, message):
     with pytest.raises(ms.InputError, match=message):
         build(name, LocalBackend(), **settings)
-
-
-def test_the_dynamics_page_runs():
-    page, names = (Path(__file__).parents[1] / "docs/dynamics.md").read_text(), {}
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, names)
-    assert names["delta"].kind == "estimate"

@@ -17,7 +17,6 @@ MAX_TABLE_BYTES = 100_000_000
 SEPARATORS = ",;\t| "
 HEADER_LINES = 50  # how far down the header may lie
 
-_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)  # starts a last row of sums
 _MARKED = {mark: rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}' \xa0\u202f]\d{{3}})+" for mark in ",."}
 _WITH_DECIMAL = {
     mark: re.compile(
@@ -101,7 +100,7 @@ def read_table(
                 table.columns[name].append(field.strip().replace("\u2212", "-"))
     except csv.Error as error:
         raise InputError(f"{path}: not a table ({error}). Save it as CSV.") from None
-    if _TOTAL.fullmatch(next((field for field in last if field.strip()), "")):
+    if is_total(next((field for field in last if field.strip()), "")):
         table.lines.pop()
         for column in table.columns.values():
             column.pop()
@@ -117,6 +116,11 @@ def _reader(text: str, separator: str) -> Any:
 def plain_name(heading: str) -> str:
     """'Tree_X (m)' becomes 'tree x'."""
     return " ".join(re.sub(r"[(\[].*|[_#-]", " ", heading.casefold()).split())
+
+
+def is_total(label: str) -> bool:
+    """Whether this starts a row, or heads a column, of sums."""
+    return plain_name(label).rstrip(":") in ("total", "totals", "grand total", "grand totals")
 
 
 def _find_header(

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from marl_security.agents.layers import LINE, aligned
-from marl_security.base.compiled import kernel, short_kernel
+from marl_security.base.compiled import short_kernel
+from marl_security.learners.optimiser import adam_step
 
-SQUARE_DECAY, EPSILON = 0.999, 1e-8
+SQUARE_DECAY = 0.999
 NO_DROPOUT: np.ndarray = np.empty((0, 0, 0), np.uint16)
 
 
@@ -111,11 +112,12 @@ class Ensemble:
         gradient = forward.backward(slopes, self.gradient)
         lengths = np.sqrt(np.vecdot(gradient, gradient))
         self.steps += 1
-        spread = (1 - SQUARE_DECAY**self.steps) ** 0.5
-        size = self.rate * spread / (1 - self.momentum**self.steps)
-        numbers = size, self.momentum, EPSILON * spread, 1 - self.rate * self.decay
-        clipping = self.longest / np.maximum(lengths, self.longest)
-        _adamw(self.weights, gradient, self.mean, self.square, clipping, *map(np.float32, numbers))
+        clipping = (self.longest / np.maximum(lengths, self.longest)).astype(np.float32)
+        state, decays = (
+            (self.weights, gradient, self.mean, self.square),
+            (self.momentum, SQUARE_DECAY),
+        )
+        adam_step(state, self.steps, self.rate, decays, clipping, self.decay)
 
 
 def _product(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
@@ -136,36 +138,6 @@ def _outer(columns: np.ndarray, rows: np.ndarray, outputs: np.ndarray) -> None:
             value, products = columns[member % len(columns), row], outputs[member, row]
             for unit in range(len(products)):
                 products[unit] = value * factors[unit]
-
-
-@kernel
-def _adamw(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    clipping: np.ndarray,
-    size: np.float32,
-    momentum: np.float32,
-    epsilon: np.float32,
-    shrink: np.float32,
-) -> None:
-    for member in range(len(weights)):
-        own, slopes, firsts, seconds = (
-            weights[member],
-            gradient[member],
-            mean[member],
-            square[member],
-        )
-        clip = clipping[member]
-        for at in range(len(own)):
-            slope = clip * slopes[at]
-            first = firsts[at] = slope + momentum * (firsts[at] - slope)
-            second = seconds[at] + np.float32(1 - SQUARE_DECAY) * (slope * slope - seconds[at])
-            seconds[at], own[at] = (
-                second,
-                shrink * own[at] - size * first / (np.sqrt(second) + epsilon),
-            )
 
 
 @short_kernel

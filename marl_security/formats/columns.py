@@ -118,9 +118,5 @@ def distinct_names(table: Table, name: str) -> list[str]:
     return table.columns[name]
 
 
-def is_total(label: str) -> bool:
-    return plain_name(label).rstrip(":") in ("total", "totals", "grand total")
-
-
 def write_csv(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
     write_atomically(path, csv_of_columns(columns), replace=False)

@@ -11,8 +11,8 @@ import numpy as np
 
 from marl_security.base.errors import InputError
 from marl_security.base.files import read_text
-from marl_security.base.tables import HEADER_LINES, Table
-from marl_security.formats.columns import Labels, is_total, numbers, require
+from marl_security.base.tables import HEADER_LINES, Table, is_total
+from marl_security.formats.columns import Labels, numbers, require
 from marl_security.formats.gambit import MAX_GAME_BYTES, MAX_PAYOFFS, TableFile, to_number
 
 PLAYERS = ["Row player", "Column player"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from marl_security.base.errors import InputError
 from marl_security.base.files import read_text
-from marl_security.base.tables import MAX_TABLE_BYTES, plain_name, read_table
+from marl_security.base.tables import MAX_TABLE_BYTES, is_total, plain_name, read_table
 from marl_security.formats import columns
 from marl_security.formats.columns import Labels
 from marl_security.solvers.security import Targets
@@ -72,7 +72,7 @@ def _read_plain(path: Path) -> TargetsFile | None:
     joined = unicodedata.normalize("NFKC", written).casefold()
     marks = "\n\n", "\n#", "\n ", " \n", "  ", "\t"
     is_odd = any(mark.strip("\n") in joined and mark in joined for mark in marks)
-    if is_odd or columns.is_total(names[-1]) or not (np.abs(payoffs) < 1e100).all():
+    if is_odd or is_total(names[-1]) or not (np.abs(payoffs) < 1e100).all():
         return None
     keys = names if joined == written else joined[1:-1].split("\n")
     if len(keys) != len(names) or not np.diff(np.sort(np.fromiter(map(hash, keys), int))).all():

@@ -8,7 +8,7 @@ from marl_security.jobs.evaluate import Report
 from marl_security.jobs.interrupts import saving_on_interrupt
 from marl_security.jobs.machines import open_backend
 from marl_security.jobs.running import carry_out, stored_report
-from marl_security.jobs.sweep import SWEEP_FILE, run_trials
+from marl_security.jobs.sweep import SWEEP_FILE, backend_for_trials, run_trials
 from marl_security.jobs.train import stored_job
 from marl_security.meta.oracles import MetaSolver, Oracle
 from marl_security.tracking.progress import Display
@@ -28,7 +28,7 @@ def resume(
     """A finished run gives its report again. `env` names again a game that is an import path."""
     run, display, trusted = Path(run), Display(progress), [env] if isinstance(env, str) else env
     if (run / SWEEP_FILE).exists():
-        with open_backend(workers, address, threads=1 if workers or address else None) as backend:
+        with backend_for_trials(workers, address) as backend:
             return run_trials(run, trusted, device, backend, display)
     if report := stored_report(run):
         return report

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from marl_security.base.errors import InputError
-from marl_security.base.files import MAX_YAML_BYTES, read_text
+from marl_security.base.files import read_text
 from marl_security.envs.game import ROLES
 from marl_security.jobs.evaluate import Report
 from marl_security.jobs.work import Job, Work
@@ -17,8 +17,10 @@ from marl_security.tracking.checkpoints import CHECKPOINT_FILE, Checkpoints
 from marl_security.tracking.logbook import Logbook
 from marl_security.tracking.progress import Display
 from marl_security.tracking.run_folder import locked, write_json
+from marl_security.tracking.stored_run import MAX_EVALUATION_BYTES, figure_in
 
 REPORT_FILE = "evaluation.json"
+HEADLINES = "worst_case", "exploitability"
 
 
 class _Standing:
@@ -37,11 +39,20 @@ def stored_report(run: Path) -> Report | None:
     """That of a finished run."""
     if not (path := run / REPORT_FILE).exists():
         return None
+    text = read_text(path, MAX_EVALUATION_BYTES)
     try:
-        report = {"run": str(run), **json.loads(read_text(path, 10 * MAX_YAML_BYTES))}
-        return _with_attack_at(report, lambda file: str(run / file))
-    except (TypeError, json.JSONDecodeError, RecursionError):
+        report = {"run": str(run), **json.loads(text, object_hook=_checked)}
+        if any(report[key] and not figure_in(report[key]) for key in HEADLINES):
+            raise ValueError
+        return _with_attack_at(report, lambda file: str(run / "attacks" / Path(file).name))
+    except (KeyError, TypeError, ValueError, RecursionError):
         raise InputError(f"{path}: it is damaged. Copy it again, or use evaluate.") from None
+
+
+def _checked(fields: Report) -> Report:
+    if ("kind" in fields or "stderr" in fields) and not figure_in(fields):
+        raise ValueError
+    return fields
 
 
 def carry_out(job: Job, work: Work, run: Path, display: Display, stop: threading.Event) -> Report:
@@ -57,7 +68,7 @@ def carry_out(job: Job, work: Work, run: Path, display: Display, stop: threading
             checkpoints.offer(now=True)
         report = {"worst_case": None, "exploitability": None, **standing.summary}
         report |= work.judge(run, checkpoints)
-        figures = [key for key in ("worst_case", "exploitability", "utility") if report.get(key)]
+        figures = [key for key in (*HEADLINES, "utility") if report.get(key)]
         scalars = {f"evaluation/{k}_{report[k]['kind']}": report[k]["mean"] for k in figures}
         logbook.write(Record(logbook.steps, 1.0, scalars))
         logbook.close()

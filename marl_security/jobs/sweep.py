@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -63,7 +64,7 @@ def sweep(
         raise InputError("seed: give the first seed alone, and their number with --seeds.")
     choices = [dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())]
     jobs = [load_job(config, choice) for choice in choices]
-    with open_backend(workers, address, threads=1 if workers or address else None) as backend:
+    with backend_for_trials(workers, address) as backend:
         folder = claim_folder(Path(out) if out else None, f"{name_of(config)}-sweep", ".lock")
         points = []
         for number, (choice, job) in enumerate(zip(choices, jobs, strict=True), 1):
@@ -76,6 +77,11 @@ def sweep(
         write_json(folder / SWEEP_FILE, _Plan(points=points).model_dump(mode="json"))
         trusted = [name for name in grid.get("env", ()) if isinstance(name, str)]
         return run_trials(folder, trusted, None, backend, Display(progress))
+
+
+def backend_for_trials(workers: int, address: str | None) -> AbstractContextManager[Backend]:
+    """On Ray the trials run side by side, so each gets one thread."""
+    return open_backend(workers, address, threads=1 if workers or address else None)
 
 
 def run_trials(

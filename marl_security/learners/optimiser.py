@@ -9,6 +9,7 @@ from marl_security.agents.networks import Network, Pass
 from marl_security.base.compiled import kernel
 
 SQUARE_DECAY, EPSILON = 0.99, 1e-8
+_UNSCALED = np.ones(1, np.float32)
 
 
 class Optimiser:
@@ -40,10 +41,8 @@ class Optimiser:
         for backward in reversed(forward.layers):
             gradient = backward(gradient, self.named_gradient)
         self.steps += 1
-        spread = (1 - SQUARE_DECAY**self.steps) ** 0.5
-        size = self.rate * spread / (1 - self.momentum**self.steps)
-        numbers = map(np.float32, (size, self.momentum, EPSILON * spread))
-        _adam(self.network.flat, self.gradient, self.mean, self.square, *numbers)
+        state = self.network.flat[None], self.gradient[None], self.mean[None], self.square[None]
+        adam_step(state, self.steps, self.rate, (self.momentum, SQUARE_DECAY), _UNSCALED)
 
     def regress(self, forward: Pass, columns: np.ndarray, targets: np.ndarray) -> float:
         """One step on the squared error of one output in each row. Returns that error."""
@@ -55,20 +54,38 @@ class Optimiser:
         return float(errors @ errors) / len(rows)
 
 
+def adam_step(
+    state: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    steps: int,
+    rate: float,
+    decays: tuple[float, float],
+    scales: np.ndarray,
+    weight_decay: float = 0.0,
+) -> None:
+    """AdamW on the weights, the gradient and its two moments, each with a row for each network.
+
+    A row's gradient is first scaled, and is left at zero, ready for the next step.
+    """
+    spread = (1 - decays[1] ** steps) ** 0.5
+    size, shrink = rate * spread / (1 - decays[0] ** steps), 1 - rate * weight_decay
+    _adam(*state, scales, np.array([size, *decays, EPSILON * spread, shrink], np.float32))
+
+
 @kernel
 def _adam(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    mean: np.ndarray,
-    square: np.ndarray,
-    size: np.float32,
-    momentum: np.float32,
-    epsilon: np.float32,
+    all_weights: np.ndarray,
+    gradients: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    scales: np.ndarray,
+    numbers: np.ndarray,
 ) -> None:
-    """It leaves the gradient at zero, ready for the next step."""
-    for index in range(len(weights)):
-        slope, gradient[index] = gradient[index], 0
-        first = slope + momentum * (mean[index] - slope)
-        second = slope * slope + np.float32(SQUARE_DECAY) * (square[index] - slope * slope)
-        mean[index], square[index] = first, second
-        weights[index] -= size * first / (np.sqrt(second) + epsilon)
+    size, momentum, square_decay, epsilon, shrink = numbers
+    for row, scale in enumerate(scales):
+        weights, gradient, mean, square = all_weights[row], gradients[row], means[row], squares[row]
+        for index in range(len(weights)):
+            slope, gradient[index] = scale * gradient[index], 0
+            first = slope + momentum * (mean[index] - slope)
+            second = slope * slope + square_decay * (square[index] - slope * slope)
+            mean[index], square[index] = first, second
+            weights[index] = shrink * weights[index] - size * first / (np.sqrt(second) + epsilon)

@@ -41,16 +41,19 @@ class ArchiveRival(Rival):
     def policy(self) -> Policy:
         return self._joined(self.utility.argmin(axis=0))
 
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        """For each mode, the place of an attack."""
+        behind = (self.utility - self.utility.min(axis=0)) / (TEMPERATURE * self.game.reward_scale)
+        weights = np.exp(-behind) + LEAST_WEIGHT * np.isfinite(behind)
+        return np.array([generator.choice(len(w), p=w / w.sum()) for w in weights.T])
+
     def _joined(self, places: np.ndarray) -> Policy:
         return PerMode(self.game, [self.attacks[place] for place in places])
 
     def _play_and_learn(
         self, defender: Policy, progress: float
     ) -> tuple[Tape, Assessment, Metrics]:
-        game = self.game
-        behind = (self.utility - self.utility.min(axis=0)) / (TEMPERATURE * game.reward_scale)
-        weights = np.exp(-behind) + LEAST_WEIGHT * np.isfinite(behind)
-        drawn = np.array([self.generator.choice(len(w), p=w / w.sum()) for w in weights.T])
+        game, drawn = self.game, self.draw(self.generator)
         tape = self._record(defender, self._joined(drawn), self.pace)
         modes = game.mode_of(tape.state.attacker[:, 0])
         episodes = np.bincount(modes[: tape.episodes], minlength=game.modes)

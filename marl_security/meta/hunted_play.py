@@ -7,12 +7,14 @@ hunter does, against her last snapshots, and what he finds joins the archive tha
 from collections.abc import Iterator, Sequence
 
 from marl_security.agents.mixtures import Mixture
+from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
 from marl_security.base.seeds import Seed
 from marl_security.envs.game import ANY_MODE, Game
 from marl_security.learners.learner import Metrics
 from marl_security.learners.response import Response, mean_metrics
 from marl_security.meta.loop import Record
+from marl_security.meta.roster import SOFTENING
 from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
 from marl_security.rollouts.backend import Backend, LocalBackend, advance_each
 
@@ -47,13 +49,14 @@ class HuntedPlay:
     def hunters(self) -> list[Response]:
         """The first round has nobody to hunt, and the last no time to learn from it."""
         if not self._hunters and 0 < self.rounds < self.hunts.rounds - 1:
-            hunts, modes = self.hunts, self.game.modes
             target = Mixture(self.game, self.targets, [1] * len(self.targets))
-            for number in range(first := self.rounds * hunts.hunters, first + hunts.hunters):
-                mode = number % modes if modes <= 2 * hunts.hunters else ANY_MODE
-                seed = self.seed / "hunter" / number
-                hunter = Response(self.game, target, hunts.learner, hunts.steps, seed, mode)
-                self._hunters.append(hunter)
+            for count, begin in (
+                (self.hunts.hunters, self._hunter),
+                (self.hunts.refiners, self._refiner),
+            ):
+                for number in range(self.rounds * count, (self.rounds + 1) * count):
+                    mode = number % self.game.modes if self.game.modes <= 2 * count else ANY_MODE
+                    self._hunters.append(begin(target, number, mode))
         return self._hunters
 
     @hunters.setter
@@ -77,6 +80,20 @@ class HuntedPlay:
 
     def policies(self) -> tuple[Mixture, Mixture]:
         return self.play.policies()
+
+    def _hunter(self, target: Policy, number: int, mode: int) -> Response:
+        seed = self.seed / "hunter" / number
+        return Response(self.game, target, self.hunts.learner, self.hunts.steps, seed, mode)
+
+    def _refiner(self, target: Policy, number: int, mode: int) -> Response:
+        """He doubts an attack that still works, and so finds its variations."""
+        assert self.play.archive
+        seed, learner, start = self.seed / "refiner" / number, self.hunts.learner, None
+        places = self.play.archive.draw((seed / "start").generator())
+        if isinstance(old := self.play.archive.attacks[places[number % len(places)]], Neural):
+            start = Neural(self.game, old.role, old.network.scaled(SOFTENING), 1.0)
+        learner = learner.but(entropy=(learner.entropy[0] / 2, learner.entropy[1]))
+        return Response(self.game, target, learner, self.hunts.refining_steps, seed, mode, start)
 
     def _keep(self, found: list[Metrics]) -> None:
         assert self.play.archive

@@ -47,6 +47,8 @@ class HuntSettings(Settings):
     rounds: int = Field(default=20, ge=3, le=10_000)
     hunters: int = Field(default=4, ge=1, le=256)  # in each round
     steps: Count = 1_200_000  # for each hunter, beside those of self-play
+    refiners: int = Field(default=0, ge=0, le=256)  # more hunters, who start from old attacks
+    refining_steps: Count = 300_000
     targets: int = Field(default=4, ge=1, le=100)  # her snapshots from this many rounds
     learner: PPOSettings = WANDERING
 

@@ -6,16 +6,32 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from pydantic import BaseModel, Field
+from pyproj import CRS
+from pyproj.exceptions import CRSError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from marl_security.base.errors import InputError
+from marl_security.base.settings import validate
+from marl_security.envs.patrol.settings import MAX_CELLS
 from marl_security.parks.grid import Grid
 
 PARK_FILE, GAME_FILE = "park.safetensors", "game.yaml"
 FORMAT_VERSION = 1
 GROUND = ("open", "outside", "water", "steep", "no-go", "no elevation", "out of reach")
 OPEN, OUTSIDE, WATER, STEEP, NO_GO, NO_ELEVATION, OUT_OF_REACH = range(len(GROUND))
+_DAMAGE = SafetensorError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError
+
+
+class _Header(BaseModel):
+    name: str
+    grid: Grid
+    hours: float = Field(gt=0, lt=1e4)
+    speed: float = Field(gt=0, lt=1e4)
+    months: int = Field(ge=1, le=12)
+    periods: list[str]
+    feature_names: list[str]
 
 
 @dataclass
@@ -66,6 +82,37 @@ class Park:
         maps[..., self.inside] = values
         return maps.reshape(*values.shape[:-1], *self.grid.shape)
 
+    def _is_whole(self) -> bool:
+        """Whether the arrays fit the grid and each other, as compiled code takes for granted."""
+        grid, records = self.grid, (len(self.periods), self.grid.size)
+        if not (min(grid.shape) > 0 and grid.size <= MAX_CELLS and CRS(grid.crs).is_projected):
+            return False
+        fine = grid.rows * self.fineness, grid.columns * self.fineness
+        shapes_and_ranges = (
+            (self.ground, grid.shape, 0, len(GROUND) - 1),
+            (self.pixels, fine, 0, len(GROUND) - 1),
+            (self.elevation, fine, -1e5, 1e5),
+            (self.streets, fine, 0, 2),
+            (self.density, grid.shape, 0, 1),
+            (self.posts, (max(len(self.posts), 1), 2), -1e9, 1e9),
+            (self.entries, (max(len(self.entries), 1),), 0, grid.size - 1),
+            (self.features, (grid.size, len(self.feature_names)), -np.inf, np.inf),
+            (self.effort, records, 0, 1e9),
+            (self.findings, records, 0, 1e9),
+        )
+        return (
+            all(
+                array.shape == shape and ((array >= low) & (array <= high)).all()
+                for array, shape, low, high in shapes_and_ranges
+            )
+            and all(
+                a.dtype.kind in "iu" for a in (self.ground, self.pixels, self.streets, self.entries)
+            )
+            and min(self.fineness, grid.cell) > 0
+            and shapely.contains_xy(shapely.box(*grid.bounds), *self.posts.T).all()
+            and (self.ground.flat[self.post_cells] == OPEN).all()
+        )
+
     def to_bytes(self) -> bytes:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         parts["boundary"] = np.frombuffer(self.boundary.wkb, np.uint8)
@@ -84,7 +131,10 @@ class Park:
                 parts = json.loads(file.metadata()["park"]) | {k: file.get_tensor(k) for k in names}
             if parts.pop("format_version") == FORMAT_VERSION:
                 boundary = shapely.from_wkb(parts["boundary"].tobytes())
-                return cls(**parts | {"grid": Grid(**parts["grid"]), "boundary": boundary})
-        except (SafetensorError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError):
+                header = validate(_Header, parts, str(path))
+                park = cls(**parts | dict(header) | {"boundary": boundary})
+                if park._is_whole():
+                    return park
+        except (*_DAMAGE, shapely.errors.ShapelyError, CRSError):
             pass
         raise InputError(f"{path}: damaged, or from a later release. Import the park again.")

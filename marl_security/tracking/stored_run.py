@@ -153,7 +153,7 @@ def _is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and abs(value) < sys.float_info.max / 16
 
 
-def _figure(fields: Any) -> Figure | None:
+def figure_in(fields: Any) -> Figure | None:
     if not isinstance(fields, dict) or fields.get("kind") not in ("exact", "estimate", "bound"):
         return None
     mean, stderr = fields.get("mean"), fields.get("stderr")
@@ -162,7 +162,7 @@ def _figure(fields: Any) -> Figure | None:
 
 def _dotted(content: Any, *place: str) -> Iterator[tuple[str, Any]]:
     """The leaves: figures, plain values, and lists that hold no mappings."""
-    if place and (figure := _figure(content)):
+    if place and (figure := figure_in(content)):
         yield ".".join(place), figure
         return
     if isinstance(content, list) and content and isinstance(content[0], dict):

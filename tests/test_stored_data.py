@@ -1,0 +1,57 @@
+"""What an earlier release saved must open, whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import marl_security as ms
+from marl_security.base.seeds import Seed
+from marl_security.evaluation.matchups import match
+
+STORED = Path(__file__).parent / "data/format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_policy_plays_as_it_did(name, backend):
+    policies = [ms.load_policy(STORED / name, role) for role in ("defender", "attacker")]
+    utility = match(policies[0].game, policies, 500, Seed("stored"), backend).mean
+    found = {"defender": policies[0].names, "attacker": policies[1].names}
+    assert found | {"utility": pytest.approx(utility)} == EXPECTED[name]
+
+
+def test_a_finished_run_is_reported_and_its_attack_still_bites(stored):
+    run = stored / "finished"
+    worst = ms.resume(run)["worst_case"]
+    met = ms.evaluate(run, against=run / "attacks/001-exact.safetensors")["utility"]
+    assert met["mean"] == pytest.approx(worst["mean"])
+    runs = ms.report(stored, out=stored / "page.html")["runs"]
+    assert [shown["notes"] for shown in runs] == [[]] * 3
+
+
+def test_a_stopped_run_goes_on(stored):
+    metrics = stored / "stopped/metrics.jsonl"
+    before = metrics.read_text()
+    assert ms.resume(metrics.parent)["steps"] > 3000
+    assert before
+    assert metrics.read_text().startswith(before)
+
+
+def test_a_runs_config_trains_again(stored):
+    report = ms.train(stored / "finished/config.yaml", {"evaluation": None}, out=stored / "again")
+    assert report["steps"] > 1600
+
+
+def test_an_audit_goes_on(stored):
+    (findings := stored / "findings.csv").write_text(
+        "type,inspected,found\ncelebrity,10,4\nordinary,20,0\n"
+    )
+    ms.audit(stored / "audit", findings, seed=0)
+    assert [path.name for path in stored.glob("audit/periods/*")] == ["000001.safetensors"]
