@@ -13,6 +13,7 @@ BENCHMARKS = {
     "leduc": "leduc:rows",
     "panel": "panel_accuracy:rows",
     "large": "commands:large",
+    "population": "population:rows",
     "forest-speed": "forest:speed",
     "forest-1v1": "forest:double_oracle",
     "forest-optgradfp": "forest:optgradfp",

@@ -26,7 +26,7 @@ TINY_RUN = {
 }
 _SMALL = {"env": "patrol-5x5-random", "env.horizon": 6, "evaluation": None}
 _LEAGUE = {"name": "self-play", "steps": 16_000, "snapshots": 3, "exploiter": {}}
-_HUNTS = {"rounds": 3, "hunters": 2, "steps": 8000}
+_HUNTS = {"rounds": 4, "refiners": 1, "refining_steps": 4000, "hunters": 2, "steps": 8000}
 _ORACLE = {"rounds": 1, "response_steps": 4000, "table_episodes": 50}
 _REPLAY = {"name": "dqn-replay", "network": {"kind": "sparse"}, "target_period": 20}
 _FOREST = {"evaluation": None, "method.episodes": 130, "method.batch": 16}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from conftest import TINY_RUN
-from samples import park_files, tables, write_all
+from samples import UTM, park_files, tables, write_all
 
 from marl_security.cli.main import main
 
@@ -18,14 +18,14 @@ PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 ELSEWHERE = "gpu", "rllib"  # they need a card or their own environment, and have their own tests
 FEW = {"method.rounds": 6, "method.fineness": 1, "evaluation.effort": "quick"}
 BUDGETS = {
-    "demo": TINY_RUN,
+    "demo": {key: value for key, value in TINY_RUN.items() if key != "env"},
     "audit-regret": {"method.rounds": 1000, "method.seeds": 2},
     "audit-budgeted": {"method.rounds": 10, "method.seeds": 2},
     "sensors": {"method.rounds": 6, "method.recovery": 6, "method.sweeps": 5},
     "collusion": {"method.seeds": 2, "method.periods": 2000},
     "forest-1v1": FEW,
     "patrol-park": {"method.steps": 20_000, "evaluation": None},
-    "leduc": {"method.steps": 20_000},
+    "examples/inspection.yaml": {"method.steps": 5000},
 }
 
 
@@ -48,6 +48,7 @@ def files_for(page):
     files, park, shown = tables(), park_files(), iter(blocks(page, "text"))
     files |= {"plot.csv": files["trees.csv"], "boundary.geojson": park["park.geojson"]}
     files |= {"dem.tif": park["dem.tif"], "nests.csv": park["posts.csv"]}
+    del files["poacher.json"]  # a page makes its own
     files["map.csv"] = "0.1,0.4,0.9,0.3,0.2\n" * 5
     files["poker.efg"] = files["game.efg"]
     files["plays.csv"] = "row,column,rain,price,count\n" + "".join(
@@ -74,6 +75,7 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch, tiny_effort, capsys):
     monkeypatch.syspath_prepend(tmp_path)
     for words in commands(page):
         budget = BUDGETS.get(words[2], {}) if words[1] == "train" else {}
+        words = [word.replace("EPSG:32632", UTM) for word in words]
         budget = {"days": 2} if words[1:3] == ["park", "plan"] else budget
         cuts = [f"{key}={json.dumps(value)}" for key, value in budget.items()]
         monkeypatch.setattr(sys, "argv", words + cuts)

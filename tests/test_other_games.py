@@ -113,11 +113,11 @@ def test_openspiel_agrees_with_the_nash_conv_of_a_learned_pair(tmp_path):
     assert nash_conv < exploitability.nash_conv(game, UniformRandomPolicy(game)) / 3
 
 
-def test_the_example_game_is_learned_to_dreshers_value(tmp_path, monkeypatch, tiny_effort):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1])
+def test_the_example_game_is_learned_to_dreshers_value(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(root := Path(__file__).parents[1])
     name, nights, looks = "examples.inspection:Inspection", 4, 2
     parallel_api_test(pkgutil.resolve_name(name)())
-    ms.train("leduc", {"env": name, "method.steps": 300_000, "evaluation": None}, out=tmp_path)
+    ms.train(root / "examples/inspection.yaml", {"env": name, "evaluation": None}, out=tmp_path)
     defender = ms.load_policy(tmp_path)
 
     def worst_case(chances, nights_left, looks_left):

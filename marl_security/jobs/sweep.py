@@ -120,7 +120,8 @@ def _trial(
         if report := stored_report(run):
             return report
         job, display = load(run), Display(False)
-        return carry_out(job, job.work(backend, display), run, display, stop)
+        with job.turn():
+            return carry_out(job, job.work(backend, display), run, display, stop)
     except Exception as error:
         name = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         return {"run": str(run), "error": f"{name}{error}"}

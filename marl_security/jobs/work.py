@@ -1,6 +1,7 @@
 """What a run does, for a game and for a study: its loop, what it saves and what it reports."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,6 +19,7 @@ from marl_security.jobs.machines import place
 from marl_security.jobs.methods import build_loop
 from marl_security.jobs.studies import StudyConfig
 from marl_security.meta.best_response import BestResponse, BestResponseSettings
+from marl_security.meta.exact_solution import ExactSettings
 from marl_security.meta.fictitious_play import FictitiousPlay
 from marl_security.meta.hosted import Hosted
 from marl_security.meta.loop import Grid, Record
@@ -31,7 +33,7 @@ from marl_security.tracking.learner_file import LEARNER_FILE, save_learner
 from marl_security.tracking.progress import Display
 
 ON_ONE_MACHINE = BestResponse, FictitiousPlay, ManyForests, SelfPlay
-_ONE_TREE = threading.Lock()  # the trials of a sweep take turns, since a tree may fill a gigabyte
+_ONE_TREE = threading.RLock()  # a sweep's trials take turns, since a tree may fill a gigabyte
 
 
 class Work(Protocol):
@@ -55,6 +57,10 @@ class Job:
     game: Game | None = None
     oracle: Oracle | None = None
     meta_solver: MetaSolver | None = None
+
+    def turn(self) -> AbstractContextManager[Any]:
+        """Held by a trial of a sweep while it runs. An exact solution keeps a tree throughout."""
+        return _ONE_TREE if isinstance(self.settings.method, ExactSettings) else nullcontext()
 
     def work(self, backend: Backend, display: Display) -> Work:
         if isinstance(self.settings, Config):
