@@ -31,7 +31,7 @@ from marl_security.parks.raids import unopposed
 from marl_security.parks.settings import load_settings
 
 KAGWENE = Path(__file__).parents[2] / "shared/data/parks/kagwene"
-PARK_SEEDS = range(10, 15)  # the predictors were tuned on 0 to 2
+PARK_SEEDS = range(10, 15)  # the predictors were tuned on 0 to 3
 FITTED_PERIODS = 9
 SMALL_PARK = "method.defender.entropy=[0.01,0.005]"
 SCRIPTS = ("script:hotspot", "script:entries", "sweep", "walk")
@@ -87,26 +87,28 @@ def prediction() -> Iterator[Row]:
 
 
 def learning(*overrides: str) -> Iterator[Row]:
+    """Each script meets the learner's panel and her attackers, and she then meets its attack."""
     with tempfile.TemporaryDirectory() as scratch:
-        parks = {"Example park": _example(Path(scratch))}
+        parks = {"Example park": (_example(Path(scratch)), overrides)}
         if KAGWENE.is_dir():
-            parks["Kagwene"] = _kagwene(Path(scratch))
-        for name, park in parks.items():
-            overrides += (SMALL_PARK,) * (name == "Kagwene")
-            env = f"{park}/game.yaml"
-            alone = unopposed(make_game(env).board)
-            yield f"{name}: no patrols", shown(asdict(alone))
-            report, seconds, _ = train("patrol-park", f"env={env}", *overrides, folder=park)
-            yield (
-                f"{name}: {report['steps']:,} steps",
-                f"{shown(report['worst_case'])}, {seconds:.0f} s",
-            )
-            for script in SCRIPTS:
-                figure = ms.evaluate(
-                    script, {"attackers": [report["run"]]}, env=env, effort="quick"
-                )["worst_case"]
-                lead = (figure["mean"] - report["worst_case"]["mean"]) / alone.mean
-                yield f"{name}: {script}", f"{shown(figure)}; the learner leads by {lead:.0%}"
+            parks["Kagwene"] = _kagwene(Path(scratch)), (*overrides, SMALL_PARK)
+        for name, (park, words) in parks.items():
+            yield from ((f"{name}: {work}", result) for work, result in _learning(park, *words))
+
+
+def _learning(park: str, *overrides: str) -> Iterator[Row]:
+    env = f"{park}/game.yaml"
+    alone = unopposed(make_game(env).board)
+    yield "no patrols", shown(asdict(alone))
+    report, seconds, _ = train("patrol-park", f"env={env}", *overrides, folder=park)
+    run, worst = report["run"], report["worst_case"]
+    yield f"{report['steps']:,} steps", f"{shown(worst)}, {seconds:.0f} s"
+    for number, script in enumerate(SCRIPTS):
+        attack, options = f"{park}/{number}.safetensors", {"attackers": [run], "effort": "quick"}
+        figure = ms.evaluate(script, options, env=env, save_attack=attack)["worst_case"]
+        hers = ms.evaluate(run, against=attack, episodes=5000)["utility"]
+        lead = (figure["mean"] - min(worst["mean"], hers["mean"])) / alone.mean
+        yield script, f"{shown(figure)}; she gets {hers['mean']:.2f} there, and leads by {lead:.0%}"
 
 
 def _park(*words: str) -> tuple[dict, str]:

@@ -25,8 +25,9 @@ def _seconds(steps: Iterator) -> float:
 
 def rows() -> Iterator[Row]:
     """Each after a tiny job, in which the workers import and load their compiled code."""
-    defender, seconds = ms.load_policy("patrol-7x7"), {}
+    defender, smaller, seconds = ms.load_policy("patrol-7x7"), ms.load_policy("patrol-5x5"), {}
     game, settings = defender.game, DoubleOracleSettings(rounds=3)
+    standard = smaller.game, smaller, {}, EFFORTS["standard"], Seed("0")
     for place, (workers, threads) in PLACES.items():
         began = time.perf_counter()
         with open_backend(workers, None, threads) as backend:
@@ -35,7 +36,7 @@ def rows() -> Iterator[Row]:
             yield f"Start-up, {place}", f"{time.perf_counter() - began:.1f} s"
             loops = {
                 "Double oracle": DoubleOracle(game, settings, Seed("0"), backend),
-                "Quick panel": Panel(game, defender, {}, EFFORTS["quick"], Seed("0"), backend),
+                "Standard panel, 5x5": Panel(*standard, backend),
             }
             for name, loop in loops.items():
                 seconds[name, place] = took = _seconds(loop.run())

@@ -3,7 +3,7 @@ env: patrol-park
 start_from: script:entries
 method:
   name: self-play
-  steps: 40_000_000
+  steps: 80_000_000
   defender:
     network: {kind: local, hidden: [64]}
     minibatch: 1024

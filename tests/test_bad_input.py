@@ -38,7 +38,7 @@ def folder(tmp_path_factory):
     (folder / "patrol.yaml").write_text(
         yaml.safe_dump(ms.load_policy(STORED / "finished").game.definition())
     )
-    park_import(folder / "park.yaml", out=folder / "park")
+    park_import(folder / "park.yaml", {"tracks": []}, out=folder / "park")
     ms.sweep(STORED / "audit/config.yaml", seeds=1, out=folder / "sweep")
     return folder
 

@@ -49,7 +49,8 @@ def write(name, content):
 
 def imported(source="park.geojson", **settings):
     importer = Importer(load_settings(source, {"cell": 500} | settings))
-    return importer.park(), [row[2:] for row in importer.dropped.rows()]
+    write(kinds.PARK_FILE, importer.park().to_bytes())
+    return kinds.Park.load(Path()), [row[2:] for row in importer.dropped.rows()]
 
 
 def raster(name, values):
@@ -228,6 +229,7 @@ def test_a_date_of_unknown_order_is_asked_about_unless_the_file_shows_it():
 
 def test_a_spreadsheets_way_of_saving_gives_the_same_points():
     text = "\ufeffNests\r\n\r\n;Easting (m);NORTHING\r\n;500.100,5;100 200,25\r\n;;\r\n;n/a;n/a\r\n"
+    text = text.replace("0,25", "\uff10\uff0c25")
     sheet = read_sheet(Path(write("a.csv", text)))
     assert sheet.lines.tolist() == [4, 6]
     assert np.array_equal(sheet.coordinates().T, [[500100.5, 100200.25], [np.nan] * 2], True)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import shapely
@@ -30,7 +31,7 @@ class _Header(BaseModel):
     hours: float = Field(gt=0, lt=1e4)
     speed: float = Field(gt=0, lt=1e4)
     months: int = Field(ge=1, le=12)
-    periods: list[str]
+    periods: list[Annotated[str, Field(pattern=r"^\d{4}-(0[1-9]|1[0-2])$")]]
     feature_names: list[str]
 
 
