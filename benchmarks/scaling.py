@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import marl_security as ms
 from benchmarks.timing import Row
@@ -27,7 +28,8 @@ def rows() -> Iterator[Row]:
     """Each after a tiny job, in which the workers import and load their compiled code."""
     defender, smaller, seconds = ms.load_policy("patrol-7x7"), ms.load_policy("patrol-5x5"), {}
     game, settings = defender.game, DoubleOracleSettings(rounds=3)
-    standard = smaller.game, smaller, {}, EFFORTS["standard"], Seed("0")
+    effort = replace(EFFORTS["standard"], steps=EFFORTS["standard"].steps // 2)
+    standard = smaller.game, smaller, {}, effort, Seed("0")
     for place, (workers, threads) in PLACES.items():
         began = time.perf_counter()
         with open_backend(workers, None, threads) as backend:
@@ -36,7 +38,7 @@ def rows() -> Iterator[Row]:
             yield f"Start-up, {place}", f"{time.perf_counter() - began:.1f} s"
             loops = {
                 "Double oracle": DoubleOracle(game, settings, Seed("0"), backend),
-                "Standard panel, 5x5": Panel(*standard, backend),
+                "Half the standard panel, 5x5": Panel(*standard, backend),
             }
             for name, loop in loops.items():
                 seconds[name, place] = took = _seconds(loop.run())

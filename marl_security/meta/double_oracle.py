@@ -32,7 +32,7 @@ from marl_security.meta.oracles import (
 )
 from marl_security.meta.payoff_table import PayoffTable
 from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
-from marl_security.rollouts.backend import Backend, advance_all
+from marl_security.rollouts.backend import Backend, Pace
 from marl_security.rollouts.episodes import facing
 
 RECORDS_PER_RESPONSE = 10
@@ -74,6 +74,7 @@ class DoubleOracle:
         self.game, self.settings, self.seed, self.backend = game, settings, seed, backend
         learning = LearningOracle(settings.learner, settings.response_steps, settings.warm_start)
         self.oracle = oracle or (direct_oracle if game.coordinates else learning)
+        self.pace = Pace(backend)
         self.meta_solver = meta_solver or nash_weights
         self.table = PayoffTable(game, settings.table_episodes, seed / "table")
         for role, name in enumerate(game.starting_scripts):
@@ -169,25 +170,26 @@ class DoubleOracle:
 
     def _train(self) -> Iterator[Record]:
         roles = [place % 2 for place, a in enumerate(self._ask()) if isinstance(a, Search)]
-        while self.part < RECORDS_PER_RESPONSE:
-            self.part += 1
-            share = self.part / RECORDS_PER_RESPONSE
-            self.searches, logged = advance_all(self.backend, self.searches, share)
-            scalars = mean_metrics(
-                [prefixed(ROLES[r], m) for r, m in zip(roles, logged, strict=True)]
-            )
-            steps, work_done = self._so_far()
-            resumable = all(hasattr(search, "STATE") for search in self.searches)
-            yield Record(steps, work_done / self.work, scalars, resumable=resumable)
+        while (done := self.part) < RECORDS_PER_RESPONSE:
+            self.part += 1  # which begins the searches
+            self.searches, passed = self.pace.advance(self.searches, done, RECORDS_PER_RESPONSE)
+            has_state = all(hasattr(search, "STATE") for search in self.searches)
+            for part, logged in enumerate(passed, done + 1):
+                self.part = part
+                named = [prefixed(ROLES[r], m) for r, (_, m) in zip(roles, logged, strict=True)]
+                steps, share = self.steps + sum(n for n, _ in logged), self._work() / self.work
+                resumable = has_state and logged is passed[-1]
+                yield Record(steps, share, mean_metrics(named), resumable=resumable)
 
-    def _so_far(self) -> tuple[int, int]:
-        """The steps and the work, with this round's."""
+    def _work(self) -> int:
+        """With this round's."""
         work = len(self._ask()) * self.settings.response_steps * self.part // RECORDS_PER_RESPONSE
-        return self.steps + sum(search.steps for search in self.searches), self.work_done + work
+        return self.work_done + work
 
     def _close_round(self) -> Iterator[Record]:
         tables, answers = self._tables(), iter(self._ask())
-        self.steps, self.work_done = self._so_far()
+        self.steps += sum(search.steps for search in self.searches)
+        self.work_done = self._work()
         records = []
         for name, table in tables.items():
             found = (a.policy() if isinstance(a, Search) else a for a in islice(answers, 2))

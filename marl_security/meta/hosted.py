@@ -6,9 +6,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from marl_security.meta.loop import Record
-from marl_security.rollouts.backend import Backend
-
-STRETCH_SECONDS = 3.0
+from marl_security.rollouts.backend import STRETCH_SECONDS, Backend
 
 
 class _Runs(Protocol):

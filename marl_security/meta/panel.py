@@ -25,7 +25,7 @@ from marl_security.learners.response import AnyLearner, Response
 from marl_security.meta import roster
 from marl_security.meta.oracles import Search
 from marl_security.meta.roster import Effort
-from marl_security.rollouts.backend import Backend, advance_all
+from marl_security.rollouts.backend import Backend, Pace
 from marl_security.rollouts.episodes import facing
 
 STEPS_PER_TASK = 300_000  # short tasks keep the display alive and Ctrl-C prompt
@@ -188,9 +188,11 @@ class Panel:
 
     def _stage(self, jobs: list[_Job]) -> Iterator[float]:
         parts = max(job.budget for job in jobs) // STEPS_PER_TASK + 1
-        while self.part < parts:
-            self.part += 1
-            self.searches = advance_all(self.backend, self.searches, self.part / parts)[0]
+        pace = Pace(self.backend)
+        while (done := self.part) < parts:
+            self.part += 1  # which begins the searches
+            self.searches, passed = pace.advance(self.searches, done, parts)
+            self.part = done + len(passed)
             steps = self.steps + sum(search.steps for search in self.searches)
             yield min(steps / self.effort.steps, 1.0)
         searches, self.searches = self.searches, []

@@ -3,7 +3,9 @@
 It may run in another process, so it must pickle, and must return whatever it changes.
 """
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -18,6 +20,7 @@ from marl_security.base.threads import side_by_side, usable_cores
 Result = TypeVar("Result")
 Worker = TypeVar("Worker")
 
+STRETCH_SECONDS = 5.0  # about how long a task on another process runs before it reports
 _inside = threading.local()
 
 
@@ -77,6 +80,38 @@ def advance_all(
     backend: Backend, workers: Sequence[Worker], goal: float
 ) -> tuple[list[Worker], list[Any]]:
     return advance_each(backend, [(worker, goal) for worker in workers])
+
+
+class Pace:
+    """Advances searches through the equal parts of their budgets.
+
+    A trip to another process costs time, so there a task takes as many parts as fill a stretch.
+    The searches do the same work however it is cut.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self.stride = backend, 1
+
+    def advance(
+        self, workers: Sequence[Worker], done: int, parts: int
+    ) -> tuple[list[Worker], list[list[tuple[int, Any]]]]:
+        """Returns them as they then stand, and for each part each one's steps and what it gave."""
+        shares = [part / parts for part in range(done + 1, min(done + self.stride, parts) + 1)]
+        began = time.monotonic()
+        pairs = self.backend.run([partial(_through, worker, shares) for worker in workers])
+        if self.backend.local is not self.backend:
+            fitting = STRETCH_SECONDS * len(shares) / (time.monotonic() - began + 1e-3)
+            self.stride = math.ceil(fitting)
+        by_part = [[results[place] for _, results in pairs] for place in range(len(shares))]
+        return [worker for worker, _ in pairs], by_part
+
+
+def _through(worker: Any, shares: list[float]) -> tuple[Any, list[tuple[int, Any]]]:
+    results = []
+    for share in shares:
+        given = worker.advance(share)
+        results.append((worker.steps, given))
+    return worker, results
 
 
 def _advanced(worker: Any, goal: float) -> tuple[Any, Any]:
