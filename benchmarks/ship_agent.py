@@ -1,60 +1,76 @@
-"""`python -m benchmarks.ship_agent NAME RUN [REPORT [ATTACK...]]` bundles a run as agents/NAME.
+"""Pools defenders evenly, attacks the pool, and bundles it as agents/NAME.
 
-REPORT is the JSON of `evaluate`; without it, the run's own is used. The agent holds the whole
-defender and the run's last attackers. At weight 0, for the panel to replay, it holds the attacks
-kept by the agent that it replaces and by the run, and each ATTACK file.
+The agent holds the first policy's last attackers. At weight 0, for the panel to replay, it holds
+the attacks kept by the agent that it replaces and by each run, any others given, and the new one.
 """
 
-import json
-import sys
+import argparse
+import tempfile
 from pathlib import Path
 
-import yaml
+import numpy as np
 
-from marl_security import load_policy
+import marl_security as ms
 from marl_security.agents.loading import PolicySource
 from marl_security.agents.mixtures import Mixture
+from marl_security.agents.policy import Policy
 from marl_security.agents.policy_file import save_policies
 from marl_security.base.figures import Figure
 from marl_security.envs.game import ATTACKER
 from marl_security.tracking.run_folder import kept_attacks, write_json
 
 
-def _attackers(run: Path, out: Path, more: list[Path]) -> Mixture:
-    attacker = load_policy(run, "attacker")
-    last = attacker.names[-1].partition(".")[0]
-    rows = zip(attacker.names, attacker.members, attacker.weights, strict=True)
-    kept = [row for row in rows if row[0].partition(".")[0] == last]
-    attacks = []
-    if out.exists():
-        old = load_policy(out, "attacker")
-        attacks = [m for n, m in zip(old.names, old.members, strict=True) if n.startswith("attack")]
-    attacks += [load_policy(path, "attacker").members[0] for path in (*more, *kept_attacks(run))]
-    kept += [(f"attack-{number}", attack, 0.0) for number, attack in enumerate(attacks, 1)]
-    names, members, weights = zip(*kept, strict=True)
-    return Mixture(attacker.game, members, weights, names)
-
-
-def ship(name: str, run: Path, report_path: Path, more: list[Path]) -> None:
-    defender, has_attacker = load_policy(run), ATTACKER in PolicySource.of(run).file.roles
-    out = Path(__file__).parents[1] / "agents" / f"{name}.safetensors"
-    attackers = [_attackers(run, out, more)] if has_attacker else []
-    save_policies(out, defender.game, [defender, *attackers])
-
-    report = json.loads(report_path.read_text())
-    report["attack"].pop("file", None)
-    config = yaml.safe_load((run / "config.yaml").read_text())
-    worst_case = Figure(**report["worst_case"])
-    summary = {
-        "description": f"Defender from the {name} config; worst case {worst_case}",
-        "worst_case": report["worst_case"],
-        "attack": report["attack"],
-        "seed": config["seed"],
-        "method": config["method"],
+def pooled(policies: list[str], snapshots: int | None) -> Mixture:
+    """`snapshots` of each, evenly spread and ending with its last; or all of one."""
+    sources = [ms.load_policy(policy) for policy in policies]
+    if snapshots is None:
+        (only,) = sources
+        return only
+    members = {
+        f"run-{number}.{place + 1}": source.members[place]
+        for number, source in enumerate(sources, 1)
+        for place in np.linspace(-1, len(source.members) - 1, snapshots + 1)[1:].astype(int)
     }
+    return Mixture(sources[0].game, [*members.values()], np.ones(len(members)), [*members])
+
+
+def attackers(policy: str, old: Path, files: list[Path]) -> Mixture:
+    own = ms.load_policy(policy, "attacker")
+    rows = [row for row in zip(own.names, own.members, own.weights, strict=True) if row[2]]
+    rows = [row for row in rows if row[0].partition(".")[0] == rows[-1][0].partition(".")[0]]
+    attacks: list[Policy] = []
+    if old.exists():
+        kept = ms.load_policy(old, "attacker")
+        attacks = [m for m, weight in zip(kept.members, kept.weights, strict=True) if not weight]
+    attacks += [ms.load_policy(file, "attacker").members[0] for file in files]
+    rows += [(f"attack-{number}", attack, 0.0) for number, attack in enumerate(attacks, 1)]
+    names, members, weights = zip(*rows, strict=True)
+    return Mixture(own.game, members, weights, names)
+
+
+def ship(name: str, policies: list[str], snapshots: int | None, attacks: list[str], effort: str):
+    out = Path(__file__).parents[1] / "agents" / f"{name}.safetensors"
+    defender, sources = pooled(policies, snapshots), [PolicySource.of(p) for p in policies]
+    files = [*map(Path, attacks), *(f for s in sources if s.run for f in kept_attacks(s.run))]
+    has_attacker = ATTACKER in sources[0].file.roles
+    with tempfile.TemporaryDirectory() as scratch:
+        found, known = Path(scratch, "attack.safetensors"), {"attackers": [*map(str, files)]}
+        report = ms.evaluate(defender, known, effort=effort, save_attack=found)
+        his = [attackers(policies[0], out, [*files, found])] if has_attacker else []
+        save_policies(out, defender.game, [defender, *his])
+    del report["attack"]["file"]
+    worst_case = Figure(**report["worst_case"])
+    description = f"Defender from the {name} config; worst case {worst_case}"
+    summary = {"description": description, **{key: report[key] for key in ("worst_case", "attack")}}
     write_json(out.with_suffix(".json"), summary)
+    print(description)
 
 
 if __name__ == "__main__":
-    run, *files = map(Path, sys.argv[2:])
-    ship(sys.argv[1], run, files[0] if files else run / "evaluation.json", files[1:])
+    parser = argparse.ArgumentParser("python -m benchmarks.ship_agent", description=__doc__)
+    parser.add_argument("name")
+    parser.add_argument("policies", nargs="+")
+    parser.add_argument("--snapshots", type=int, help="of each policy; needed for more than one")
+    parser.add_argument("--attacks", nargs="*", default=[])
+    parser.add_argument("--effort", default="standard")
+    ship(**vars(parser.parse_args()))

@@ -121,7 +121,7 @@ def panel_verdict(game, target, effort, backend, known=None):
 
 def test_the_panel_comes_near_the_exact_attack_and_scores_it_fairly(tree, backend):
     sweep = Scripted(tree.game, 0, "sweep")
-    verdict = panel_verdict(tree.game, sweep, Effort(2_000_000, 4000, 50_000, 1), backend)
+    verdict = panel_verdict(tree.game, sweep, Effort(6_000_000, 4000, 50_000, 1), backend)
     truth = exact_utility(tree, sweep, verdict.response).mean
     assert truth < SWEEP_WORST_CASE + 0.08
     assert abs(verdict.utility.mean - truth) < 3 * verdict.utility.stderr

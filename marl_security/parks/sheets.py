@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
@@ -39,7 +39,7 @@ SPELLINGS = {
     "category label": ("eventtypedisplay", "reporttypeinternalvalue"),
 }
 AXES = (("longitude", "latitude"), ("x", "y"))
-_PLAIN_MARKS: Any = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # minus and full-width
+ODD_MARKS = {"\u2212": "-", "\uff0d": "-", "\uff0e": ".", "\uff0c": ","}  # minus, and full-width
 _NUMBER_LIKE = re.compile(r"[-+]?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d{1,2})?")
 
 
@@ -61,7 +61,8 @@ class Sheet:
         try:
             values[:, rows] = texts[:, rows].astype(float)
         except ValueError:
-            texts = np.strings.translate(texts.astype(str), _PLAIN_MARKS)
+            for odd, plain in ODD_MARKS.items():
+                texts = np.strings.replace(texts, odd, plain)
             like = [[bool(_NUMBER_LIKE.fullmatch(text)) for text in axis] for axis in texts]
             rows = np.flatnonzero(np.all(like, axis=0))
             columns = dict(zip(self.axes, texts[:, rows].tolist(), strict=True))
