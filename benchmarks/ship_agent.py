@@ -5,6 +5,7 @@ the attacks kept by the agent that it replaces and by each run, any others given
 """
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 
@@ -59,6 +60,10 @@ def ship(name: str, policies: list[str], snapshots: int | None, attacks: list[st
         his = [attackers(policies[0], out, [*files, found])] if has_attacker else []
         save_policies(out, defender.game, [defender, *his])
     del report["attack"]["file"]
+    text = json.dumps(report)
+    for number, file in enumerate(files, 1):
+        text = text.replace(json.dumps(str(file)), f'"given attack {number}"')
+    report = json.loads(text)
     worst_case = Figure(**report["worst_case"])
     description = f"Defender from the {name} config; worst case {worst_case}"
     summary = {"description": description, **{key: report[key] for key in ("worst_case", "attack")}}
