@@ -1,4 +1,4 @@
-description: Self-play for a team in a park; give it your own with env=PARK/game.yaml
+description: Self-play for a team in a park, in about 12 minutes of one core; give it your own with env=PARK/game.yaml
 env: patrol-park
 start_from: script:entries
 method:
