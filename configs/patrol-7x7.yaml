@@ -1,4 +1,4 @@
-description: The best learned method for 7x7, in about 14 minutes of one core
+description: The best learned method for 7x7, in about 13 minutes of one core
 env: patrol-7x7-random
 method:
   name: self-play
@@ -9,7 +9,7 @@ method:
     entropy: [0.03, 0.02]
   attacker: {episodes_per_batch: 384, entropy: [0.05, 0.025]}
   wanderer: {episodes_per_batch: 256, entropy: [0.025, 0.018], entropy_credit: 1.5}
-  planner_episodes: 128
+  planner_episodes: 0
   hunts:
     rounds: 44
     steps: 550_000
