@@ -58,7 +58,7 @@ def exact() -> Iterator[Row]:
 
 def large() -> Iterator[Row]:
     """The same steps of self-play at ten times the cells, and then the horizon too."""
-    job = "patrol-7x7", "method.steps=1e6", "evaluation=null"
+    job = "patrol-7x7", "method.steps=1e6", "method.hunts=null", "evaluation=null"
     with tempfile.TemporaryDirectory() as folder:
         for side, horizon in ((7, 75), (22, 75), (22, 750)):
             np.save(f"{folder}/map.npy", np.random.default_rng(0).random((side, side)))

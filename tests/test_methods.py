@@ -63,6 +63,19 @@ def test_hunters_find_attacks_and_the_hunted_defender_learns(tree, backend):
     assert records[-1].steps > method.steps + 4 * 4 * 40_000
 
 
+def test_double_oracle_keeps_a_share_for_its_self_play(tree, backend):
+    seeding = {"steps": 4000, "snapshots": 2}
+    settings = DoubleOracleSettings(rounds=0, self_play=seeding, seed_share=0.8)
+
+    def favour_sweep(payoffs):
+        return np.eye(len(payoffs))[0], np.ones(payoffs.shape[1])
+
+    loop = DoubleOracle(tree.game, settings, Seed("s"), backend, meta_solver=favour_sweep)
+    defender = finished(loop)[1]
+    assert defender.names == ["sweep", "self-play-1", "self-play-2"]
+    assert defender.weights == pytest.approx([0.2, 0.4, 0.4])
+
+
 def test_a_response_worse_than_those_held_is_refused(tree, backend):
     settings = DoubleOracleSettings(rounds=1)
 

@@ -170,6 +170,7 @@ def test_a_snapshot_builds_no_other_class():
 @pytest.mark.slow
 def test_a_run_killed_at_twenty_random_moments_ends_the_same(tmp_path):
     words = ["demo", "env=patrol-5x5-random", "method.self_play.steps=3e6", "method.rounds=2"]
+    words += ["method.self_play.hunts=null"]
     words += ["method.response_steps=400000", "checkpoint_seconds=0.3", "--out"]
     subprocess.run([*COMMAND, "train", *words, tmp_path / "whole"], check=True)
     generator, kills, number = random.Random(0), 0, 0

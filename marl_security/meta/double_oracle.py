@@ -14,7 +14,7 @@ from marl_security.agents.policy import Policy
 from marl_security.agents.scripted import Scripted
 from marl_security.base.seeds import Seed
 from marl_security.base.settings import Settings
-from marl_security.envs.game import ANY_MODE, ROLES, SIGNS, Game
+from marl_security.envs.game import ANY_MODE, DEFENDER, ROLES, SIGNS, Game
 from marl_security.evaluation.matchups import match
 from marl_security.learners.learner import Count, Metrics, Share
 from marl_security.learners.q_lambda import EXPLORING
@@ -49,6 +49,7 @@ class DoubleOracleSettings(Settings):
     validate_responses: bool = True
     table_episodes: int = Field(default=2000, ge=2, le=10_000_000)
     self_play: SelfPlaySettings | None = None  # runs first, and seeds both populations
+    seed_share: Share = 0.9  # of her mixture, kept for the defenders of that self-play
 
 
 def nash_weights(payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,10 +152,20 @@ class DoubleOracle:
         defender, attacker = (
             Mixture(self.game, list(population.values()), weights, list(population))
             for population, weights in zip(
-                table.populations, self.meta_solver(payoffs), strict=True
+                table.populations, self._weights(table, payoffs), strict=True
             )
         )
         return (defender, attacker), float(defender.weights @ payoffs @ attacker.weights)
+
+    def _weights(self, table: PayoffTable, payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A table of a few attackers favours brittle defenders whom none of them has yet beaten."""
+        is_seed = np.array([name.startswith("self-play-") for name in table.populations[DEFENDER]])
+        if not is_seed.any():
+            return self.meta_solver(payoffs)
+        share = self.settings.seed_share
+        kept = share * is_seed / is_seed.sum()
+        hers, his = self.meta_solver(kept @ payoffs + (1 - share) * payoffs)
+        return kept + (1 - share) * np.divide(hers, np.sum(hers)), his
 
     def _ask(self) -> list[Search | Policy]:
         """This round's answers: for each of its tables, one for each role."""
