@@ -1,6 +1,7 @@
 """Windows, the local encoder and the hot-spot patrol."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,3 +125,11 @@ def test_a_team_learns_from_windows_to_find_a_poacher(backend):
     after = match(game, (response.policy(), poacher), 500, Seed("after"), backend)
     assert before.mean < 0
     assert after.mean > 6
+
+
+def test_a_ranger_is_refused_windows_with_another_number_of_entries():
+    saved = Path(__file__).parent / "data/format-1/local.safetensors"
+    game = ms.load_policy(saved).game.definition() | {"entries": [[0, 0], [4, 4]]}
+    with pytest.raises(ms.InputError, match="a window shows 4 entries for the policy but 2"):
+        ms.load_policy(saved, env=game)
+    assert ms.load_policy(saved, env=game | {"observation": "whole"}).names == ["response"]

@@ -50,7 +50,7 @@ class Policy:
         for field, value in ours.items():
             if theirs.get(field) != value:
                 return f"{field} is {value} for the policy but {theirs.get(field)} for the game"
-        return None
+        return self.game.misreads(self.role, game)
 
     def player(self, seed: int = 0, batch: int | None = None, agent: int = 0) -> "Player":
         return Player(self, seed, batch, agent)

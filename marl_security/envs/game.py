@@ -134,6 +134,10 @@ class Game(ABC):
     def view_limits(self, role: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest value of each entry of a view."""
 
+    def misreads(self, role: int, other: "Game") -> str | None:
+        """Why a role's policy cannot read a game whose signature agrees, if it cannot."""
+        return None
+
     def observe(self, state: State, role: int) -> Observation:
         """All that a policy is ever shown."""
         return state.observation(role)

@@ -43,6 +43,13 @@ class WindowedPatrol(Patrol):
         """Its policies can play with whole views too, since a window is part of one."""
         return {key: value for key, value in super().signature().items() if key != WHOLE_VIEWS}
 
+    def misreads(self, role: int, other: Game) -> str | None:
+        theirs = other.layouts if isinstance(other, WindowedPatrol) else self.layouts
+        own, shown = (layouts[role].watched.shape[1] for layouts in (self.layouts, theirs))
+        if own == shown:
+            return None
+        return f"a window shows {own} entries for the policy but {shown} for the game"
+
     def _start_at(self, entries: np.ndarray) -> State:
         widths = [layout.width for layout in self.layouts]
         state = self._zeros(len(entries), widths, self._hidden_width)
