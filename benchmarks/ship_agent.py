@@ -62,7 +62,7 @@ def ship(name: str, policies: list[str], snapshots: int | None, attacks: list[st
     del report["attack"]["file"]
     text = json.dumps(report)
     for number, file in enumerate(files, 1):
-        text = text.replace(json.dumps(str(file)), f'"given attack {number}"')
+        text = text.replace(json.dumps(str(file))[1:-1], f"given attack {number}")
     report = json.loads(text)
     worst_case = Figure(**report["worst_case"])
     description = f"Defender from the {name} config; worst case {worst_case}"
