@@ -1,10 +1,10 @@
-description: The best learned method for 3x3, in a minute
+description: The best learned method for 3x3, in under two minutes
 env: patrol-3x3-random
 method:
   name: self-play
-  steps: 20_000_000
+  steps: 46_000_000
   defender:
-    learning_rate: 2e-3
+    learning_rate: 5e-4
     final_rate_share: 0.1
     entropy: [0.02, 0.001]
     magnet: 0.2
@@ -18,7 +18,7 @@ method:
     entropy: [0.03, 0.004]
     magnet: 0.08
     averaging: 0.002
-    trace: 0.8
+    trace: 0.9
   wanderer: null
   planner_episodes: 0
   snapshots: 4

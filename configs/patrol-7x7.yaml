@@ -1,21 +1,23 @@
-description: The best learned method for 7x7, in about 11 minutes of one core
+description: The best learned method for 7x7, in about 12 minutes of one core
 env: patrol-7x7-random
 method:
   name: self-play
   steps: 120_000_000
   defender:
-    learning_rate: 6e-4
-    final_rate_share: 0.6
+    network: {hidden: [128, 64]}
+    learning_rate: 4e-4
+    final_rate_share: 0.15
     entropy: [0.03, 0.02]
-  attacker: {episodes_per_batch: 384, entropy: [0.05, 0.025]}
-  wanderer: {episodes_per_batch: 256, entropy: [0.025, 0.018], entropy_credit: 1.5}
+  attacker: {episodes_per_batch: 256, minibatch: 384, clip: 0.5, trace: 0.9, entropy: [0.05, 0.025]}
+  wanderer: {episodes_per_batch: 256, minibatch: 384, clip: 0.5, trace: 0.93, learning_rate: 3e-3, entropy: [0.035, 0.02], entropy_credit: 1}
   planner_episodes: 0
   hunts:
-    rounds: 44
-    steps: 550_000
+    rounds: 20
+    steps: 800_000
     refiners: 4
-    refining_steps: 350_000
-    targets: 6
-    learner: {episodes_per_batch: 96, minibatch: 256}
+    refining_steps: 700_000
+    targets: 2
+    learner: {episodes_per_batch: 64, learning_rate: 3e-3, entropy: [0.05, 0.01], trace: 0.92}
   league_temperature: 0.1
-  snapshots: 12
+  snapshots: 10
+  snapshot_span: 0.45

@@ -10,7 +10,7 @@ method:
     learning_rate: 1.5e-3
     entropy: [0.005, 0.003]  # twice this suits a park of a few hundred cells
     trace: 0.9
-  attacker: {episodes_per_batch: 128, entropy: [0.02, 0.01]}
+  attacker: {episodes_per_batch: 128, entropy: [0.02, 0.01], trace: 0.6}
   wanderer: null
   planner_episodes: 128
   league_temperature: 0.2

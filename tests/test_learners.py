@@ -121,10 +121,36 @@ def test_the_critic_cuts_the_noise_of_returns_and_adds_no_bias(tree):
         played = play(game, players, new_keys(generator, episodes), record=True)
         values = critic.network.scores(played.tape.state.part(slice(episodes)))[:, 0]
         (gains, surprises), _ = critic.study(played.tape, 1.0, 0.0)
-    corrected = game.reward_scale * (values + surprises[:episodes])
+    first_arrest = 8 * 2 * (1 / 5) * (1 / 3)  # in one of two cells; the network leaves it out
+    corrected = game.reward_scale * (values + surprises[:episodes]) + first_arrest
     assert corrected.std() < 0.8 * played.returns.std()
     assert corrected.mean() == pytest.approx(exact_utility(tree, *players).mean, abs=0.07)
     assert [gain.shape[1:] for gain in gains] == [(1, 5), (1, 10)]
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"observation": "window"}, {"attacker_chooses_entry": True}]
+)
+def test_a_blank_critic_knows_each_actions_chance_of_an_arrest(changes):
+    only_arrests = {"rewards": {"snare_removed": 0, "animal_lost": 0, "arrest": 5}}
+    game = make_game("patrol-5x5-random", only_arrests | changes)
+    players = Scripted(game, 0, "walk"), Scripted(game, 1, "uniform")
+    tape = play(game, players, Seed("arrests").keys(60), record=True).tape
+    critic = Critic(game, PPOSettings(), np.random.default_rng(0))
+    critic.network.values = 0
+    (her_gains, his_gains), surprises = critic.study(tape, 0.0, 0.0)[0]
+
+    rows = np.arange(tape.state.games)
+    table = np.empty((len(rows), *game.action_counts))
+    for pair in np.ndindex(game.action_counts):
+        actions = np.tile(pair, (len(rows), 1))
+        table[:, *pair] = game.step(tape.state.take(rows), rows.astype(np.uint64), actions).reward
+    hers, his = (chances[:, 0] for chances in tape.chances)
+    assert table.any()
+    assert np.allclose(hers * her_gains[:, 0], np.einsum("rab,ra,rb->ra", table, hers, his))
+    assert np.allclose(his * his_gains[:, 0], np.einsum("rab,ra,rb->rb", table, hers, his))
+    values = np.append(np.einsum("rab,ra,rb->r", table, hers, his), 0)
+    assert np.allclose(surprises, values[tape.following], atol=1e-6)
 
 
 def test_entropy_credit_keeps_an_attacker_in_play():

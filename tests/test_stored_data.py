@@ -33,7 +33,7 @@ def test_a_finished_run_is_reported_and_its_attack_still_bites(stored):
     met = ms.evaluate(run, against=run / "attacks/001-exact.safetensors")["utility"]
     assert met["mean"] == pytest.approx(worst["mean"])
     runs = ms.report(stored, out=stored / "page.html")["runs"]
-    assert [shown["notes"] for shown in runs] == [[]] * 3
+    assert [shown["notes"] for shown in runs] == [[]] * 4
 
 
 def test_a_stopped_run_goes_on(stored):
@@ -42,6 +42,15 @@ def test_a_stopped_run_goes_on(stored):
     assert ms.resume(metrics.parent)["steps"] > 3000
     assert before
     assert metrics.read_text().startswith(before)
+
+
+def test_a_run_stopped_under_attack_keeps_its_policy_and_gets_its_verdict(stored, tiny_effort):
+    policy = stored / "judged/policy.safetensors"
+    before = policy.read_bytes()
+    report = ms.resume(policy.parent)
+    assert policy.read_bytes() == before
+    assert report["attack"]["curve"][0]["mean"] == pytest.approx(2.81374)  # found before the stop
+    assert report["worst_case"]["mean"] < 2.5
 
 
 def test_a_runs_config_trains_again(stored):

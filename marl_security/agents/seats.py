@@ -18,7 +18,7 @@ from marl_security.envs.features import Sparse
 from marl_security.envs.game import ATTACKER, Game
 from marl_security.envs.patrol.board import Board
 from marl_security.envs.patrol.encoders import encode_views, most_entries
-from marl_security.envs.patrol.local_encoder import MOST_ENTRIES, Atlas, encode_windows
+from marl_security.envs.patrol.local_encoder import Atlas, encode_windows, most_local_entries
 from marl_security.envs.patrol.scripted import SCRIPTS, Lie, follow_script, normalise
 from marl_security.envs.patrol.windowed import WindowedPatrol
 from marl_security.envs.patrol.windows import Layout
@@ -61,7 +61,7 @@ class Scratch(NamedTuple):
     @classmethod
     def fitting(cls, seats: list[Seat], views: np.ndarray, is_windowed: bool) -> "Scratch":
         rows, board = len(views), seats[0].board
-        entries = MOST_ENTRIES + len(board.posts) if is_windowed else most_entries(board)
+        entries = most_local_entries(board) if is_windowed else most_entries(board)
         widest = max(int(seat.stack[:, 2:].max(initial=0)) for seat in seats)
         inputs, units = Sparse.empty(rows, entries), aligned(2, rows * widest)
         return cls(np.empty(rows, np.int64), np.empty_like(views), inputs, units)

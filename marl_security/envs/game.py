@@ -101,6 +101,7 @@ class Game(ABC):
     coordinates: int = 0  # of a continuous action, each from 0 to 1; 0 for discrete actions
     max_steps: int
     reward_scale: float  # a typical size of an episode's utility
+    meeting_reward: float = 0.0  # hers, for a step that ends with both in one place
     modes: int = 1  # equally likely starts that the attacker alone can tell apart
     has_tree: bool = False  # whether `roots` and `branch` work
     starting_scripts: tuple[str, str] = ("uniform", "uniform")
@@ -161,6 +162,11 @@ class Game(ABC):
 
     def mode_of(self, attacker_views: np.ndarray) -> np.ndarray:
         return np.zeros(len(attacker_views), np.int64)
+
+    def destinations(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        """Where each action leads, if there is a meeting reward: for the defenders by (game, agent,
+        action), and for the one attacker by (game, action). He is at -1 while none can meet him."""
+        raise NotImplementedError
 
     def plan_maker(self, role: int) -> "PlanMaker | None":
         return None

@@ -11,7 +11,13 @@ from marl_security.base.compiled import rule
 from marl_security.envs.game import SIGNS
 from marl_security.envs.patrol.on_card import CardPatrol
 from marl_security.learners.card_optimiser import card_minibatches, on_card
-from marl_security.learners.critic import Critic, _add_what_follows, _fill_slopes
+from marl_security.learners.critic import (
+    Critic,
+    Moves,
+    _add_meetings,
+    _add_what_follows,
+    _fill_slopes,
+)
 from marl_security.learners.learner import Metrics
 from marl_security.learners.ppo import CREDIT_STEPS, PPO, Actor, Penalties, Samples, loss_gradient
 from marl_security.rollouts.card_episodes import CardTape
@@ -89,6 +95,9 @@ def _assess(
             card.launch(_slopes, count, actions, chances, first, slopes)
         taken = (outputs * slopes).sum(dim=1)
         surprises = (tape.rewards / critic.game.reward_scale + bonus - taken).float()
+        if worth := critic.game.meeting_reward / critic.game.reward_scale:
+            sides: Any = patrol.destinations(tape.state), tape.chances, tape.actions
+            card.launch(_meetings, count, *map(Moves, *sides), worth, outputs, surprises)
         ordered = surprises[tape.order]
         episodes = tape.starts, outputs[tape.order], tape.following, float(trace), ordered
         card.launch(_look_ahead, len(tape.returns), *episodes)
@@ -131,6 +140,16 @@ def _slopes(
 ) -> None:
     own = slice(index, index + 1)
     _fill_slopes(actions[own], chances[own], first, out[own])
+
+
+@rule
+def _meetings(
+    index: int, hers: Moves, his: Moves, worth: float, outputs: np.ndarray, surprises: np.ndarray
+) -> None:
+    own = slice(index, index + 1)
+    hers = Moves(hers.destinations[own], hers.chances[own], hers.actions[own])
+    his = Moves(his.destinations[own], his.chances[own], his.actions[own])
+    _add_meetings(hers, his, worth, outputs[own], surprises[own])
 
 
 @rule

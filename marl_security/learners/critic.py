@@ -2,6 +2,7 @@
 
 It values a state, and adds a gain for each agent's action. A return is then corrected by the gains
 of the actions drawn later on, whose mean is zero: their luck cancels, and no bias comes in.
+A meeting needs both sides' actions, so no sum of gains can value it: it is worked out exactly.
 """
 
 from typing import NamedTuple
@@ -23,6 +24,14 @@ class Assessment(NamedTuple):
 
     gains: tuple[np.ndarray, ...]  # for each role: (row, agent, action), up to a constant
     surprises: np.ndarray  # the lambda return, less the value of the actions taken
+
+
+class Moves(NamedTuple):
+    """One side's part in each step."""
+
+    destinations: np.ndarray
+    chances: np.ndarray
+    actions: np.ndarray
 
 
 class Critic:
@@ -51,6 +60,9 @@ class Critic:
             _fill_slopes(actions, chances, first, slopes)
         taken = np.einsum("ij,ij->i", outputs, slopes)
         surprises = (tape.rewards / self.game.reward_scale + bonus - taken).astype(np.float32)
+        if worth := self.game.meeting_reward / self.game.reward_scale:
+            hers, his = map(Moves, self.game.destinations(tape.state), tape.chances, tape.actions)
+            _add_meetings(hers, his, worth, outputs, surprises)
         _add_what_follows(outputs, tape.following, trace, surprises)
         gains = tuple(
             outputs[:, first : first + chances[0].size].reshape(chances.shape)
@@ -88,6 +100,25 @@ def _fill_slopes(actions: np.ndarray, chances: np.ndarray, first: int, out: np.n
             for action in range(count):
                 out[row, first + agent * count + action] = -chances[row, agent, action]
             out[row, first + agent * count + actions[row, agent]] += 1
+
+
+@kernel
+def _add_meetings(
+    hers: Moves, his: Moves, worth: float, outputs: np.ndarray, surprises: np.ndarray
+) -> None:
+    """Adds their expected worth to the value and the gains. One that happened is no surprise."""
+    rows, agents, count = hers.chances.shape
+    for row in range(rows):
+        for agent in range(agents):
+            for action in range(count):
+                for reply in range(his.chances.shape[2]):
+                    if hers.destinations[row, agent, action] == his.destinations[row, reply]:
+                        own, other = hers.chances[row, agent, action], his.chances[row, 0, reply]
+                        outputs[row, 0] += worth * own * other
+                        outputs[row, 1 + agent * count + action] += worth * other
+                        outputs[row, 1 + agents * count + reply] += worth * own
+                        if action == hers.actions[row, agent] and reply == his.actions[row, 0]:
+                            surprises[row] -= worth
 
 
 @kernel

@@ -14,7 +14,7 @@ import numpy as np
 from marl_security.agents.mixtures import PerMode
 from marl_security.agents.neural import Neural
 from marl_security.agents.policy import Policy
-from marl_security.agents.scripted import Plan, Scripted, all_scripted
+from marl_security.agents.scripted import Scripted, all_scripted
 from marl_security.base.figures import Figure
 from marl_security.base.seeds import Seed
 from marl_security.envs.game import ANY_MODE, ATTACKER, SIGNS, Game
@@ -131,7 +131,7 @@ class Panel:
         for known in self._best_learned():
             name = f"trained on from {known.name}"
             learners.append(
-                (roster.Explorer(name, roster.REFINER, roster.CONTINUER_WEIGHT, 1), known.policy)
+                (roster.Explorer(name, roster.DOUBTER, roster.CONTINUER_WEIGHT, 1), known.policy)
             )
         share = 1 - roster.REFINE_SHARE - (roster.PLAN_SHARE if maker else 0)
         unit = share * self.effort.steps / sum(explorer.weight for explorer, _ in learners)
@@ -159,25 +159,18 @@ class Panel:
         return learned[: self.effort.breadth]
 
     def _refiners(self, stage: int) -> list[_Job]:
-        """For each mode: the best plan and the best other response at first, then the best."""
-        starts = []
-        for mode in self.modes:
-            ranked = self._ranked(mode)
-            plans = [c for c in ranked if isinstance(c.policy, Plan)]
-            others = [c for c in ranked if not isinstance(c.policy, Plan)]
-            if stage > 1 or self.effort.breadth == 1:
-                starts += [(c, mode) for c in ranked[: 1 + (len(self.modes) == 1)]]
-            else:
-                starts += [(c, mode) for c in (*plans[:1], *others[: 2 - bool(plans)])]
-        budget = (
-            int(roster.REFINE_SHARE * self.effort.steps / self.effort.breadth / len(starts)) + 1
-        )
+        """The best response in each mode is trained on, in one or two ways."""
+        ways = {"polished": roster.POLISHER}
+        if self.effort.breadth > 1 or len(self.modes) == 1:
+            ways["rethought"] = roster.DOUBTER
+        count = self.effort.breadth * len(self.modes) * len(ways)
+        budget = int(roster.REFINE_SHARE * self.effort.steps / count) + 1
         jobs = []
-        for number, (start, mode) in enumerate(starts):
-            origin = "plan" if isinstance(start.policy, Plan) else "policy"
-            name = self._named(f"refinement {stage}.{number + 1} of a {origin}", mode)
-            search = self._learner(name, roster.REFINER, start.policy, budget, mode)
-            jobs.append(_Job(name, [mode], budget, search))
+        for mode in self.modes:
+            for way, settings in ways.items():
+                name = self._named(f"refinement {stage}, {way}", mode)
+                search = self._learner(name, settings, self._ranked(mode)[0].policy, budget, mode)
+                jobs.append(_Job(name, [mode], budget, search))
         return jobs
 
     def _learner(

@@ -21,10 +21,10 @@ class Effort:
 
 EFFORTS: dict[EffortName, Effort] = {
     "quick": Effort(6_000_000, 1_000, 10_000, 1),
-    "standard": Effort(48_000_000, 4_000, 50_000, 2),
-    "thorough": Effort(192_000_000, 16_000, 100_000, 3),
+    "standard": Effort(96_000_000, 4_000, 50_000, 2),
+    "thorough": Effort(384_000_000, 16_000, 100_000, 3),
 }
-PLAN_SHARE, REFINE_SHARE = 0.07, 0.25  # the explorers have the rest
+PLAN_SHARE, REFINE_SHARE = 0.04, 0.27  # the explorers have the rest
 
 
 class Explorer(NamedTuple):
@@ -36,29 +36,36 @@ class Explorer(NamedTuple):
 
 
 _NETWORK = NetworkSettings(hidden=[64])
+# Small batches learn most from each step. The trace is long, since a false trail pays off much
+# later, in ways that the critic cannot see.
 DIRECT = PPOSettings(
     network=_NETWORK,
-    episodes_per_batch=384,
-    minibatch=512,
+    episodes_per_batch=128,
+    minibatch=256,
     learning_rate=4e-3,
+    final_rate_share=0.1,
     entropy=(0.08, 0.003),
-    trace=0.6,
+    clip=0.5,
+    trace=0.88,
 )
 # Paid for its entropy, it roams before it settles, and so finds long routes that lay a false trail.
-WANDERING = DIRECT.but(entropy=(0.05, 0.006), entropy_credit=1)
+WANDERING = DIRECT.but(entropy=(0.045, 0.008), entropy_credit=1)
+_FAR = WANDERING.but(entropy=(0.055, 0.01), trace=0.93, episodes_per_batch=96, learning_rate=3e-3)
 _VALUES = EXPLORING.but(network=_NETWORK.but(duelling=True), trace=0.3, temperature=(0.06, 0.02))
 EXPLORERS = (
     Explorer("ppo, wandering", WANDERING, 6, 1),
     Explorer("ppo, direct", DIRECT, 1.2, 1),
     Explorer("dqn, high exploration", EXPLORING, 0.8, 1),
-    Explorer("ppo, wandering", WANDERING, 10, 2, per_mode=True),
-    Explorer("ppo, wandering far", DIRECT.but(entropy=(0.035, 0.004), entropy_credit=2), 5, 2),
-    Explorer("ppo, high entropy", DIRECT.but(entropy=(0.12, 0.004), entropy_credit=0.5), 4, 2),
-    Explorer("dqn, low exploration", _VALUES, 3.2, 2, per_mode=True),
-    Explorer("ppo, wandering far", DIRECT.but(entropy=(0.04, 0.004), entropy_credit=2), 8, 3, True),
-    Explorer("dqn, very high exploration", _VALUES.but(temperature=(0.2, 0.02)), 2, 3),
+    Explorer("ppo, wandering", WANDERING, 13, 2, per_mode=True),
+    Explorer("ppo, wandering far", _FAR, 15, 2, per_mode=True),
+    Explorer("ppo, high entropy", DIRECT.but(entropy=(0.1, 0.004), entropy_credit=0.5), 3, 2),
+    Explorer("dqn, low exploration", _VALUES, 2.6, 2, per_mode=True),
+    Explorer("ppo, wandering far", _FAR, 15, 3, per_mode=True),
+    Explorer("ppo, restless", DIRECT.but(entropy=(0.035, 0.005), entropy_credit=2), 10, 3, True),
+    Explorer("dqn, very high exploration", _VALUES.but(temperature=(0.2, 0.02)), 1.2, 3),
 )
 CONTINUER_WEIGHT = 1.0  # for each of the best known policies
-REFINER = WANDERING.but(entropy=(0.015, 0.002), learning_rate=2e-3)
+POLISHER = WANDERING.but(entropy=(0.016, 0.003), learning_rate=2e-3)
+DOUBTER = WANDERING.but(entropy=(0.028, 0.004), learning_rate=3e-3)  # it may leave the route
 Q_REFINER = _VALUES.but(temperature=(0.04, 0.01), learning_rate=1.5e-3)
 SOFTENING = 0.3  # scales a start's logits; gradients cannot revive an action that is never drawn

@@ -39,7 +39,7 @@ RIVAL = PPOSettings(
     final_rate_share=0.5,
     entropy=(0.08, 0.04),
     averaging=0.02,
-    trace=0.6,
+    trace=0.85,
 )
 
 

@@ -24,7 +24,7 @@ from marl_security.base.files import write_atomically
 from marl_security.tracking.snapshots import Snapshot
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 HEADER_KEY = "checkpoint"
 
 
@@ -84,10 +84,12 @@ class Checkpoints:
                 header, names = file.metadata(), file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
             content = json.loads(header[HEADER_KEY])
-            if content["version"] != CHECKPOINT_VERSION:
+            if content["version"] not in range(1, CHECKPOINT_VERSION + 1):
                 raise self._unusable("a later release wrote it, so upgrade marl-security")
             if header["checksum"] != _checksum(header[HEADER_KEY], tensors):
                 raise self._unusable("it is damaged")
+            if content["version"] == 1:
+                _from_version_1(content["parts"])
             arrays = [tensors[f"state/{place}"] for place in range(content["arrays"])]
             roles = content["roles"]
             members = {r: iter(PolicyFile(self.path).policy(r).members) for r in {*roles}}
@@ -100,6 +102,12 @@ class Checkpoints:
     def _unusable(self, reason: str) -> InputError:
         run = self.path.parent
         return InputError(f"{self.path}: {reason}. Or begin a new run with start_from={run}.")
+
+
+def _from_version_1(parts: dict[str, Any]) -> None:
+    """Its panel had other members, so it keeps what they found and begins its stage again."""
+    if "panel" in parts:
+        parts["panel"][-2:] = 0, ["list"]  # `part` and `searches`
 
 
 def _checksum(text: str, tensors: dict[str, np.ndarray]) -> str:

@@ -60,6 +60,7 @@ class Patrol(Game):
         self.modes = 1 if board.chooses_entry else len(board.entries)
         per_snare = max(abs(board.loss_reward), abs(board.removal_reward))
         self.reward_scale = (board.snares * per_snare + abs(board.arrest_reward)) / 5 or 1.0
+        self.meeting_reward = board.arrest_reward
         self._widths = (whole_width(board, DEFENDER), whole_width(board, ATTACKER))
         self.entry_rank = entry_ranks(board)
 
@@ -178,6 +179,12 @@ class Patrol(Game):
 
     def mode_of(self, attacker_views: np.ndarray) -> np.ndarray:
         return self.entry_rank[attacker_views[:, layout.HOME]] % self.modes
+
+    def destinations(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        hers = np.empty(state.defender_mask.shape, np.int32)
+        his = np.empty((state.games, self.action_counts[ATTACKER]), np.int32)
+        loops.fill_destinations(self.board, state.defender, state.attacker, hers, his)
+        return hers, his
 
     def plan_maker(self, role: int) -> PlanMaker | None:
         return RouteMaker(self.board) if role == ATTACKER else None

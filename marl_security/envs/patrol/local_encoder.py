@@ -47,7 +47,6 @@ TILE, REGIONS = 24, 12  # a cell is told by its place in a tile, and by its regi
 KINDS = 8  # of rangers by rank, and of poachers by entry
 TIME_SLOTS, SCALE_SLOTS = 20, 10
 BLURS = (2, 5)
-MOST_ENTRIES = 400
 _SCALE = np.searchsorted([0, 1, 2, 3, 5, 8, 12, 18, 27], np.arange(29))
 
 
@@ -77,11 +76,15 @@ def make_atlas(board: Board) -> Atlas:
     )
 
 
+def most_local_entries(board: Board) -> int:
+    return 400 + len(board.posts)
+
+
 def local_encoder(board: Board, atlas: Atlas, role: int) -> Encoder:
     layout = make_layout(board, role)
 
     def run(views: np.ndarray) -> tuple[Sparse, int]:
-        out = Sparse.empty(len(views), MOST_ENTRIES + len(board.posts))
+        out = Sparse.empty(len(views), most_local_entries(board))
         return out, encode_windows(board, atlas, layout, as_windows(board, layout, views), out)
 
     width = run(np.zeros((1, layout.width), np.int16))[1]

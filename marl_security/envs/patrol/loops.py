@@ -10,6 +10,7 @@ from marl_security.envs.patrol.board import (
     COLUMNS,
     FIELDS,
     HOME,
+    IN_PLAY,
     LAST_ACTION,
     MOVES,
     PLANE_COUNT,
@@ -71,6 +72,19 @@ def settle_all(board: Board, state: State, sprung: np.ndarray, done: np.ndarray)
             if sprung[index, slot]:
                 spring(board, game, slot)
         done[index] = settle(board, game)
+
+
+@kernel
+def fill_destinations(
+    board: Board, rangers: np.ndarray, poachers: np.ndarray, hers: np.ndarray, his: np.ndarray
+) -> None:
+    for index in range(len(his)):
+        for ranger in range(hers.shape[1]):
+            for move in range(MOVES):
+                hers[index, ranger, move] = board.neighbours[rangers[index, ranger, CELL], move]
+        cell, in_play = poachers[index, 0, CELL], poachers[index, 0, STATUS] == IN_PLAY
+        for action in range(his.shape[1]):
+            his[index, action] = board.neighbours[cell, action % MOVES] if in_play else -1
 
 
 @kernel

@@ -15,7 +15,7 @@ from marl_security.envs.game import ANY_MODE, ATTACKER, Game, Outcome, State
 from marl_security.envs.patrol.board import Board
 from marl_security.envs.patrol.encoders import encode_views, entry_ranks
 from marl_security.envs.patrol.game import Patrol
-from marl_security.envs.patrol.loops import step_one
+from marl_security.envs.patrol.loops import fill_destinations, step_one
 from marl_security.envs.patrol.rules import begin, one
 from marl_security.envs.patrol.scripted import SCRIPTS, Lie, follow_script
 from marl_security.envs.patrol.state_encoder import _encode as encode_states
@@ -69,6 +69,13 @@ class CardPatrol:
         """Fills these rows of `out`, which come as zeros, from the views and masks."""
         fixed = self.board, self._pull, self.game.lie.mean_density, SCRIPTS[role, name]
         self.card.launch(_follow_script, len(rows), *fixed, *seen, rows, out)
+
+    def destinations(self, state: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        card, games = self.card, len(state.hidden)
+        hers = card.empty(*state.defender_mask.shape, dtype=torch.int32)
+        his = card.empty(games, self.game.action_counts[ATTACKER], dtype=torch.int32)
+        card.launch(_destinations, games, self.board, state.defender, state.attacker, hers, his)
+        return hers, his
 
     def view_encoder(self, role: int) -> Encode:
         encoder = self.game.encoder(SPARSE, role)
@@ -146,6 +153,19 @@ def _follow_script(
     row = rows[index]
     view, mask, chances = views[row : row + 1], masks[row : row + 1], out[row : row + 1]
     follow_script(board, Lie(pull, mean_density), script, view, mask, chances)
+
+
+@rule
+def _destinations(
+    index: int,
+    board: Board,
+    rangers: np.ndarray,
+    poachers: np.ndarray,
+    hers: np.ndarray,
+    his: np.ndarray,
+) -> None:
+    own = slice(index, index + 1)
+    fill_destinations(board, rangers[own], poachers[own], hers[own], his[own])
 
 
 @rule
