@@ -1,10 +1,11 @@
-description: The best learned method for 3x3, in under two minutes
+description: The best learned method for 3x3, in under two minutes on 2 cores
 env: patrol-3x3-random
 method:
   name: self-play
-  steps: 46_000_000
+  steps: 60_000_000
+  runs: 2
   defender:
-    learning_rate: 5e-4
+    learning_rate: 8e-4
     final_rate_share: 0.1
     entropy: [0.02, 0.001]
     magnet: 0.2

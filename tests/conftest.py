@@ -38,6 +38,7 @@ SMALL_JOBS = {
     ),
     "panel": ({"method": {**_ORACLE, "rounds": 0}}, {**_SMALL, "evaluation": {"effort": "quick"}}),
     "hunts": ({"method": {**_LEAGUE, "steps": 60_000, "hunts": _HUNTS}}, _SMALL),
+    "runs": ({"method": {**_LEAGUE, "runs": 2, "steps": 40_000}}, _SMALL),
     "replay": ({"method": {"name": "best-response", "steps": 3000, "learner": _REPLAY}}, _SMALL),
     "exact": ("leduc-exact", {"env": "openspiel:kuhn_poker", "method.gap": 1e-7}),
     "pettingzoo": (

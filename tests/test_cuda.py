@@ -33,8 +33,8 @@ from marl_security.learners.learner import first_network
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.meta.best_response import BestResponse, BestResponseSettings
-from marl_security.meta.card_loops import CardResponse, loop_on_card, why_not_on_card
-from marl_security.meta.hunted_play import self_play
+from marl_security.meta.card_loops import CardResponse, CardSelfPlay, loop_on_card, why_not_on_card
+from marl_security.meta.pooled_play import self_play
 from marl_security.meta.self_play import SelfPlaySettings
 from marl_security.rollouts import device, patrol_episodes
 from marl_security.rollouts.backend import LocalBackend
@@ -171,6 +171,12 @@ def test_a_step_of_self_play_is_that_of_the_cpu(game):
     assert found == pytest.approx(wanted, rel=1e-3)
     assert ours.steps == theirs.steps
     assert_alike(arrays_of(ours), arrays_of(theirs))
+
+
+def test_pooled_runs_all_move_to_the_card():
+    loop = loop_on_card(league(make_game("patrol-3x3-random"), 40, 4, runs=2), CARD)
+    assert [type(run) for run in loop.runs] == [CardSelfPlay] * 2
+    assert list(loop.run())[-1].steps >= 40
 
 
 def test_a_run_moves_from_the_cpu_to_a_card_and_resumes_there_to_the_unbroken_result():

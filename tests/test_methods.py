@@ -12,11 +12,16 @@ from marl_security.meta.double_oracle import DoubleOracle, DoubleOracleSettings
 from marl_security.meta.hunted_play import HuntedPlay
 from marl_security.meta.panel import Panel
 from marl_security.meta.payoff_table import PayoffTable
+from marl_security.meta.pooled_play import self_play
 from marl_security.meta.roster import EFFORTS, Effort
 from marl_security.meta.self_play import SelfPlay
 
 SWEEP_WORST_CASE, UNIFORM_WORST_CASE = -0.1264, 1.0424
-SHORT_3X3 = {"method.steps": 2_000_000, "method.defender.averaging": 0.02}
+SHORT_3X3 = {
+    "method.steps": 2_000_000,
+    "method.defender.averaging": 0.02,
+    "method.defender.learning_rate": 2e-3,
+}
 
 
 def finished(loop):
@@ -61,6 +66,17 @@ def test_hunters_find_attacks_and_the_hunted_defender_learns(tree, backend):
     )
     assert hunted.mean < scripted.mean - 0.5
     assert records[-1].steps > method.steps + 4 * 4 * 40_000
+
+
+def test_pooled_runs_differ_share_the_steps_and_are_no_worse_than_their_mean(tree, backend):
+    method = load_config("patrol-3x3", SHORT_3X3)[0].method.but(runs=2, snapshots=1)
+    records, defender, _ = finished(self_play(tree.game, method, Seed("runs"), backend, []))
+    assert defender.names == ["run-1.self-play-1", "run-2.self-play-1"]
+    assert records[-1].steps == pytest.approx(method.steps, rel=0.02)
+    assert records[-1].progress == 1
+    pool, first, second = (exact_response(tree, p)[0].mean for p in (defender, *defender.members))
+    assert first != second
+    assert pool >= (first + second) / 2 > UNIFORM_WORST_CASE + 0.2
 
 
 def test_double_oracle_keeps_a_share_for_its_self_play(tree, backend):

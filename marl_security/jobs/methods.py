@@ -19,10 +19,10 @@ from marl_security.meta.direct_double_oracle import DirectDoubleOracle, DirectDo
 from marl_security.meta.double_oracle import DoubleOracle, DoubleOracleSettings
 from marl_security.meta.exact_solution import ExactSettings, ExactSolution
 from marl_security.meta.fictitious_play import FictitiousPlay
-from marl_security.meta.hunted_play import self_play
 from marl_security.meta.loop import Loop
 from marl_security.meta.many_forests import ManyForests, ManyForestsSettings
 from marl_security.meta.oracles import MetaSolver, Oracle
+from marl_security.meta.pooled_play import self_play
 from marl_security.meta.regret import RegretRun, RegretSettings
 from marl_security.meta.self_play import SelfPlaySettings
 

@@ -27,6 +27,7 @@ from marl_security.learners.response import Response, mean_metrics
 from marl_security.meta.best_response import BestResponse
 from marl_security.meta.hunted_play import HuntedPlay
 from marl_security.meta.loop import Loop, prefixed
+from marl_security.meta.pooled_play import PooledPlay
 from marl_security.meta.rivals import MODES_PER_KEY, Bout, GradientRival, Rival
 from marl_security.meta.self_play import SelfPlay
 from marl_security.rollouts.backend import LocalBackend
@@ -42,6 +43,8 @@ Teacher = Callable[[np.ndarray], card_ppo.Columns]
 
 def why_not_on_card(loop: Any) -> str | None:
     """What keeps this loop, or study, on the CPU."""
+    if isinstance(loop, PooledPlay):
+        return why_not_on_card(loop.runs[0])
     if not isinstance(loop, SelfPlay | HuntedPlay | BestResponse):
         return "only the methods self-play and best-response run on a GPU"
     game = loop.response.game if isinstance(loop, BestResponse) else loop.game
@@ -81,6 +84,10 @@ def loop_on_card(loop: Any, open_card: Callable[[], Card] = Card) -> Loop:
     in one process, so a cluster must host it whole."""
     if reason := why_not_on_card(loop):
         raise InputError(f"device: {reason}. Use --device cpu.")
+    if isinstance(loop, PooledPlay):
+        loop.runs = [cast(Any, loop_on_card(run, open_card)) for run in loop.runs]
+        loop.backend = LocalBackend(1)
+        return loop
     if isinstance(loop, SelfPlay):
         return _recast(loop, CardSelfPlay, open_card)
     if isinstance(loop, HuntedPlay):

@@ -20,7 +20,6 @@ from marl_security.learners.learner import Count, Metrics, Share
 from marl_security.learners.q_lambda import EXPLORING
 from marl_security.learners.response import AnyLearner, mean_metrics
 from marl_security.meta.hosted import Hosted
-from marl_security.meta.hunted_play import HuntedPlay, self_play
 from marl_security.meta.loop import Grid, Record, prefixed
 from marl_security.meta.oracles import (
     LearningOracle,
@@ -31,6 +30,7 @@ from marl_security.meta.oracles import (
     direct_oracle,
 )
 from marl_security.meta.payoff_table import PayoffTable
+from marl_security.meta.pooled_play import OneRun, PooledPlay, self_play
 from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
 from marl_security.rollouts.backend import Backend, Pace
 from marl_security.rollouts.episodes import facing
@@ -85,7 +85,7 @@ class DoubleOracle:
         self.seeding = None
         if seeding := settings.self_play:
             loop = self_play(game, seeding, seed / "self-play", backend, starts)
-            self.seeding = Hosted(loop, backend, is_sent=not seeding.hunts)
+            self.seeding = Hosted(loop, backend, is_sent=isinstance(loop, SelfPlay))
         self.local_tables = [
             PayoffTable(game, settings.table_episodes, seed / "table" / mode, mode)
             for mode in range(game.modes if settings.local_rounds else 0)
@@ -123,7 +123,7 @@ class DoubleOracle:
             rest = iter(searches)
             self._answers = [next(rest) if isinstance(a, Search) else a for a in self._ask()]
 
-    def _seed_by_self_play(self, seeding: Hosted[SelfPlay | HuntedPlay]) -> Iterator[Record]:
+    def _seed_by_self_play(self, seeding: Hosted[OneRun | PooledPlay]) -> Iterator[Record]:
         assert self.settings.self_play
         budget = self.settings.self_play.steps
         for record in seeding.run():

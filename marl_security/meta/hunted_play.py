@@ -14,11 +14,11 @@ from marl_security.envs.game import ANY_MODE, Game
 from marl_security.learners.learner import Metrics
 from marl_security.learners.response import Response, mean_metrics
 from marl_security.meta.loop import Record
-from marl_security.meta.roster import SOFTENING
 from marl_security.meta.self_play import SelfPlay, SelfPlaySettings
 from marl_security.rollouts.backend import Backend, LocalBackend, advance_each
 
 PARTS = 4  # of a round
+SOFTENING = 0.3  # scales the logits that a refiner starts from
 KEPT_AT = (2, 4)  # halfway, a hunter still mixes many routes
 
 
@@ -105,9 +105,3 @@ class HuntedPlay:
         self.targets = [*self.targets, self.play.defender.averaged()][-self.hunts.targets :]
         self.hunted_steps += sum(hunter.steps for hunter in self._hunters)
         self.rounds, self.part, self._hunters = self.rounds + 1, 0, []
-
-
-def self_play(
-    game: Game, settings: SelfPlaySettings, seed: Seed, backend: Backend, starts: Sequence[Policy]
-) -> SelfPlay | HuntedPlay:
-    return (HuntedPlay if settings.hunts else SelfPlay)(game, settings, seed, backend, starts)

@@ -65,7 +65,7 @@ EXPLORERS = (
     Explorer("dqn, very high exploration", _VALUES.but(temperature=(0.2, 0.02)), 1.2, 3),
 )
 CONTINUER_WEIGHT = 1.0  # for each of the best known policies
-POLISHER = WANDERING.but(entropy=(0.016, 0.003), learning_rate=2e-3)
-DOUBTER = WANDERING.but(entropy=(0.028, 0.004), learning_rate=3e-3)  # it may leave the route
+POLISHER = WANDERING.but(entropy=(0.02, 0.004), learning_rate=2e-3, trace=0.93)
+DOUBTER = POLISHER.but(entropy=(0.03, 0.004), learning_rate=3e-3)  # it may leave the route
 Q_REFINER = _VALUES.but(temperature=(0.04, 0.01), learning_rate=1.5e-3)
-SOFTENING = 0.3  # scales a start's logits; gradients cannot revive an action that is never drawn
+SOFTENING = 0.5  # scales a start's logits; gradients cannot revive an action that is never drawn

@@ -56,6 +56,7 @@ class HuntSettings(Settings):
 class SelfPlaySettings(Settings):
     name: Literal["self-play"] = "self-play"
     steps: Count = 20_000_000
+    runs: int = Field(default=1, ge=1, le=32)  # independent ones, which share the steps
     defender: PPOSettings = PPOSettings(
         network=NetworkSettings(hidden=[128]),
         learning_rate=8e-4,
