@@ -28,7 +28,7 @@ def rows() -> Iterator[Row]:
     """Each after a tiny job, in which the workers import and load their compiled code."""
     defender, smaller, seconds = ms.load_policy("patrol-7x7"), ms.load_policy("patrol-5x5"), {}
     game, settings = defender.game, DoubleOracleSettings(rounds=3)
-    effort = replace(EFFORTS["standard"], steps=EFFORTS["standard"].steps // 2)
+    effort = replace(EFFORTS["standard"], steps=EFFORTS["standard"].steps // 5)
     standard = smaller.game, smaller, {}, effort, Seed("0")
     for place, (workers, threads) in PLACES.items():
         began = time.perf_counter()
@@ -38,7 +38,7 @@ def rows() -> Iterator[Row]:
             yield f"Start-up, {place}", f"{time.perf_counter() - began:.1f} s"
             loops = {
                 "Double oracle": DoubleOracle(game, settings, Seed("0"), backend),
-                "Half the standard panel, 5x5": Panel(*standard, backend),
+                "A fifth of the standard panel, 5x5": Panel(*standard, backend),
             }
             for name, loop in loops.items():
                 seconds[name, place] = took = _seconds(loop.run())

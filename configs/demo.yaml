@@ -4,7 +4,7 @@ method:
   name: double-oracle
   self_play:
     steps: 18_000_000
-    defender: {entropy: [0.04, 0.025], learning_rate: 1.5e-3}
+    defender: {entropy: [0.04, 0.025], learning_rate: 1.5e-3, final_rate_share: 0.15}
     planner_episodes: 0
     hunts:
       rounds: 10
@@ -12,7 +12,7 @@ method:
       refiners: 4
       refining_steps: 200_000
       targets: 2
-      learner: {episodes_per_batch: 96, minibatch: 256}
+      learner: {episodes_per_batch: 96}
     snapshots: 6
     snapshot_span: 0.5
   rounds: 2

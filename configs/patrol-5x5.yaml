@@ -1,4 +1,4 @@
-description: The best learned method for 5x5, in about 13 minutes of one core
+description: The best learned method for 5x5, in about 15 minutes of one core
 env: patrol-5x5-random
 method:
   name: self-play
@@ -10,11 +10,24 @@ method:
     entropy: [0.05, 0.03]
   attacker: {minibatch: 384, clip: 0.5, entropy: [0.035, 0.02], entropy_credit: 1, final_rate_share: 0.7}
   wanderer: {minibatch: 384, clip: 0.5, entropy: [0.04, 0.03], entropy_credit: 1, final_rate_share: 0.7}
+  lurker:
+    network: {hidden: [64]}
+    episodes_per_batch: 256
+    minibatch: 384
+    learning_rate: 4e-3
+    final_rate_share: 0.7
+    averaging: 0.02
+    clip: 0.5
+    trace: 0.88
+    entropy: [0.035, 0.02]
+    entropy_credit: 1
+    patience: 0.3
   planner_episodes: 0
   hunts:
-    rounds: 27
-    steps: 750_000
+    rounds: 32
+    steps: 600_000
     refiners: 4
+    patience: 0.55
     targets: 2
     learner: {entropy: [0.04, 0.008]}
   league_temperature: 0.15

@@ -27,6 +27,7 @@ TINY_RUN = {
 _SMALL = {"env": "patrol-5x5-random", "env.horizon": 6, "evaluation": None}
 _LEAGUE = {"name": "self-play", "steps": 16_000, "snapshots": 3, "exploiter": {}}
 _HUNTS = {"rounds": 4, "refiners": 1, "refining_steps": 4000, "hunters": 2, "steps": 8000}
+_HUNTS |= {"patience": 0.5}
 _ORACLE = {"rounds": 1, "response_steps": 4000, "table_episodes": 50}
 _REPLAY = {"name": "dqn-replay", "network": {"kind": "sparse"}, "target_period": 20}
 _FOREST = {"evaluation": None, "method.episodes": 130, "method.batch": 16}
@@ -38,7 +39,10 @@ SMALL_JOBS = {
     ),
     "panel": ({"method": {**_ORACLE, "rounds": 0}}, {**_SMALL, "evaluation": {"effort": "quick"}}),
     "hunts": ({"method": {**_LEAGUE, "steps": 60_000, "hunts": _HUNTS}}, _SMALL),
-    "runs": ({"method": {**_LEAGUE, "runs": 2, "steps": 40_000}}, _SMALL),
+    "runs": (
+        {"method": {**_LEAGUE, "runs": 2, "steps": 40_000, "lurker": {"patience": 0.3}}},
+        _SMALL,
+    ),
     "replay": ({"method": {"name": "best-response", "steps": 3000, "learner": _REPLAY}}, _SMALL),
     "exact": ("leduc-exact", {"env": "openspiel:kuhn_poker", "method.gap": 1e-7}),
     "pettingzoo": (

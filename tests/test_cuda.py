@@ -152,7 +152,11 @@ def test_every_kind_of_player_leaves_the_tape_that_it_leaves_on_the_cpu(game, mo
 
 @pytest.mark.parametrize("role", ["defender", "attacker"])
 @pytest.mark.parametrize(
-    "learner", [{"name": "ppo", "epochs": 2, "magnet": 0.1, "entropy_credit": 1.0}, {"name": "dqn"}]
+    "learner",
+    [
+        {"name": "ppo", "epochs": 2, "magnet": 0.1, "entropy_credit": 1.0, "patience": 0.4},
+        {"name": "dqn"},
+    ],
 )
 def test_a_learner_takes_the_steps_that_it_takes_on_the_cpu(game, role, learner):
     learner = learner | {"episodes_per_batch": 12, "minibatch": 40}

@@ -8,6 +8,7 @@ from marl_security.agents.networks import NetworkSettings
 from marl_security.agents.scripted import Plan, Scripted
 from marl_security.base.seeds import Seed, new_keys
 from marl_security.envs.catalogue import make_game
+from marl_security.envs.patrol.board import MOVES, TIME
 from marl_security.evaluation.exact import exact_response, exact_utility
 from marl_security.evaluation.matchups import match
 from marl_security.learners.critic import Critic
@@ -165,6 +166,23 @@ def test_entropy_credit_keeps_an_attacker_in_play():
         return len(decisions(tape, 1, 1.0).actions) / 500
 
     assert steps_in_play(3) > steps_in_play(0) + 2
+
+
+def test_a_patient_attacker_learns_to_set_his_snares_late():
+    game = make_game("patrol-5x5-random", {"horizon": 12})
+    idle = Plan(game, 0, np.zeros(12, np.int64))
+
+    def attack(patience):
+        settings = PPOSettings(episodes_per_batch=64, minibatch=128, patience=patience)
+        response = Response(game, idle, settings, 60_000, Seed("patience"))
+        response.advance(1.0)
+        played = play(game, (idle, response.policy()), Seed("k").keys(200), record=True)
+        sets = played.tape.actions[1][:, 0] >= MOVES
+        return np.mean(played.tape.state.attacker[sets, 0, TIME] < 6), played.returns.mean()
+
+    early, utility = attack(0.5)
+    assert early < 0.05 < 0.8 < attack(0)[0]
+    assert utility < -1
 
 
 def test_lambda_returns_by_hand():

@@ -168,6 +168,10 @@ class Game(ABC):
         action), and for the one attacker by (game, action). He is at -1 while none can meet him."""
         raise NotImplementedError
 
+    def hasty_actions(self, attacker_views: np.ndarray, share: float) -> np.ndarray:
+        """By (row, action): whether it would strike within the first `share` of the game."""
+        return np.zeros((len(attacker_views), self.action_counts[ATTACKER]), bool)
+
     def plan_maker(self, role: int) -> "PlanMaker | None":
         return None
 

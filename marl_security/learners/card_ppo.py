@@ -59,6 +59,8 @@ def improve(
 ) -> Metrics:
     card, settings, encode = patrol.card, actor.settings, patrol.view_encoder(actor.role)
     parts: list[Any] = [torch.cat(parts) for parts in zip(*lessons, strict=True)]
+    if actor.is_patient:
+        parts[4] -= card.put(actor.haste_costs(parts[0].cpu().numpy()))
     choices = (parts[1].sum(dim=1) > 1).nonzero().flatten()
     views, samples = card.bind((parts[0], Samples(*parts[1:])))
     penalties = Penalties(settings.clip, settings.entropy_weight(progress), settings.magnet)

@@ -10,7 +10,7 @@ from marl_security.agents.choice import rows_with_a_choice, softmax
 from marl_security.agents.networks import NetworkSettings
 from marl_security.agents.neural import Neural
 from marl_security.base.compiled import kernel
-from marl_security.envs.game import SIGNS, Game
+from marl_security.envs.game import ATTACKER, SIGNS, Game
 from marl_security.learners.critic import Assessment, Critic, entropy_bonus
 from marl_security.learners.learner import (
     BatchSize,
@@ -27,6 +27,7 @@ from marl_security.rollouts.tape import Tape
 
 Weight = Annotated[float, Field(ge=0, le=100)]
 CREDIT_STEPS = 25  # in longer games the credit shrinks, or it would drown the rewards
+HASTE_COST = 1.0  # in units of the reward scale
 CLIP_SLACK = 0.02  # a change of chance that is never clipped, so that a rare action can come back
 
 
@@ -41,6 +42,7 @@ class PPOSettings(LearnerSettings):
     final_rate_share: Share = 0.1
     entropy: tuple[Weight, Weight] = (0.03, 0.002)  # at the start and at the end
     entropy_credit: Weight = 0.0  # times the entropy bonus, added to the rewards as well
+    patience: Share = 0.0  # of the game, during which an attacker learns not to strike
     magnet: Weight = 0.0
     averaging: Rate = 0.05  # how far the trailing average moves after each batch
     clip: Rate = 0.2
@@ -144,6 +146,14 @@ class Actor:
     def averaged(self) -> Neural:
         return Neural(self.game, self.role, self.average.clone(), 1.0)
 
+    @property
+    def is_patient(self) -> bool:
+        return self.role == ATTACKER and self.settings.patience > 0
+
+    def haste_costs(self, views: np.ndarray) -> np.ndarray:
+        """Left alone he spends his snares early, and never learns what a late attack would gain."""
+        return np.float32(HASTE_COST) * self.game.hasty_actions(views, self.settings.patience)
+
     def improve(self, lessons: Sequence[Lesson], progress: float) -> Metrics:
         if not lessons:
             return {}
@@ -151,6 +161,8 @@ class Actor:
         parts = zip(*map(self._columns, lessons), strict=True)
         views, *columns = (np.concatenate(part) if part[1:] else part[0] for part in parts)
         samples = Samples(*columns)
+        if self.is_patient:
+            samples.gains[:] -= self.haste_costs(views)
         choices = rows_with_a_choice(samples.masks)
         penalties = Penalties(settings.clip, settings.entropy_weight(progress), settings.magnet)
         self.optimiser.scale_rate(settings.rate_factor(progress))

@@ -82,8 +82,11 @@ class HuntedPlay:
         return self.play.policies()
 
     def _hunter(self, target: Policy, number: int, mode: int) -> Response:
-        seed = self.seed / "hunter" / number
-        return Response(self.game, target, self.hunts.learner, self.hunts.steps, seed, mode)
+        seed, learner = self.seed / "hunter" / number, self.hunts.learner
+        if self.hunts.patience and self.rounds % 2:
+            share = (seed / "patience").generator().uniform(0.2, 1)
+            learner = learner.but(patience=share * self.hunts.patience)
+        return Response(self.game, target, learner, self.hunts.steps, seed, mode)
 
     def _refiner(self, target: Policy, number: int, mode: int) -> Response:
         """He doubts an attack that still works, and so finds its variations."""

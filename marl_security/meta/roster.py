@@ -21,10 +21,10 @@ class Effort:
 
 EFFORTS: dict[EffortName, Effort] = {
     "quick": Effort(6_000_000, 1_000, 10_000, 1),
-    "standard": Effort(96_000_000, 4_000, 50_000, 2),
-    "thorough": Effort(384_000_000, 16_000, 100_000, 3),
+    "standard": Effort(110_000_000, 4_000, 50_000, 2),
+    "thorough": Effort(440_000_000, 16_000, 100_000, 3),
 }
-PLAN_SHARE, REFINE_SHARE = 0.04, 0.27  # the explorers have the rest
+PLAN_SHARE, REFINE_SHARE = 0.035, 0.235  # the explorers have the rest
 
 
 class Explorer(NamedTuple):
@@ -51,17 +51,21 @@ DIRECT = PPOSettings(
 # Paid for its entropy, it roams before it settles, and so finds long routes that lay a false trail.
 WANDERING = DIRECT.but(entropy=(0.045, 0.008), entropy_credit=1)
 _FAR = WANDERING.but(entropy=(0.055, 0.01), trace=0.93, episodes_per_batch=96, learning_rate=3e-3)
+_PATIENT = _FAR.but(entropy=(0.04, 0.008), patience=0.18)
 _VALUES = EXPLORING.but(network=_NETWORK.but(duelling=True), trace=0.3, temperature=(0.06, 0.02))
 EXPLORERS = (
     Explorer("ppo, wandering", WANDERING, 6, 1),
     Explorer("ppo, direct", DIRECT, 1.2, 1),
     Explorer("dqn, high exploration", EXPLORING, 0.8, 1),
-    Explorer("ppo, wandering", WANDERING, 13, 2, per_mode=True),
+    Explorer("ppo, wandering", WANDERING, 10, 2, per_mode=True),
     Explorer("ppo, wandering far", _FAR, 15, 2, per_mode=True),
-    Explorer("ppo, high entropy", DIRECT.but(entropy=(0.1, 0.004), entropy_credit=0.5), 3, 2),
+    Explorer("ppo, patient", _PATIENT, 9, 2, per_mode=True),
+    Explorer("ppo, very patient", _PATIENT.but(patience=0.35), 9, 2, per_mode=True),
+    Explorer("ppo, high entropy", DIRECT.but(entropy=(0.1, 0.004), entropy_credit=0.5), 2, 2),
     Explorer("dqn, low exploration", _VALUES, 2.6, 2, per_mode=True),
-    Explorer("ppo, wandering far", _FAR, 15, 3, per_mode=True),
-    Explorer("ppo, restless", DIRECT.but(entropy=(0.035, 0.005), entropy_credit=2), 10, 3, True),
+    Explorer("ppo, wandering far", _FAR, 12, 3, per_mode=True),
+    Explorer("ppo, half-time", _PATIENT.but(patience=0.5), 6, 3, per_mode=True),
+    Explorer("ppo, restless", DIRECT.but(entropy=(0.035, 0.005), entropy_credit=2), 5, 3, True),
     Explorer("dqn, very high exploration", _VALUES.but(temperature=(0.2, 0.02)), 1.2, 3),
 )
 CONTINUER_WEIGHT = 1.0  # for each of the best known policies

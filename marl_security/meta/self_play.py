@@ -49,6 +49,7 @@ class HuntSettings(Settings):
     steps: Count = 1_200_000  # for each hunter, beside those of self-play
     refiners: int = Field(default=0, ge=0, le=256)  # more hunters, who start from old attacks
     refining_steps: Count = 300_000
+    patience: Share = 0.0  # in every other round, each hunter draws his own, up to this
     targets: int = Field(default=4, ge=1, le=100)  # her snapshots from this many rounds
     learner: PPOSettings = WANDERING
 
@@ -66,6 +67,7 @@ class SelfPlaySettings(Settings):
     )
     attacker: PPOSettings = RIVAL
     wanderer: PPOSettings | None = RIVAL.but(entropy=(0.04, 0.03), entropy_credit=1.3)
+    lurker: PPOSettings | None = None  # one more, meant for `patience`
     exploiter: QLambdaSettings | None = None
     hunts: HuntSettings | None = None
     league_temperature: Rate = 0.2
@@ -98,8 +100,9 @@ class SelfPlay:
         self.rivals: list[Rival] = [
             GradientRival(game, settings.attacker, seed / "attacker", networks[ATTACKER])
         ]
-        if settings.wanderer:
-            self.rivals.append(GradientRival(game, settings.wanderer, seed / "wanderer", None))
+        for name, rival in (("wanderer", settings.wanderer), ("lurker", settings.lurker)):
+            if rival:
+                self.rivals.append(GradientRival(game, rival, seed / name, None))
         pace = settings.attacker
         if settings.exploiter:
             self.rivals.append(ValueRival(game, settings.exploiter, pace, seed / "exploiter"))

@@ -186,6 +186,10 @@ class Patrol(Game):
         loops.fill_destinations(self.board, state.defender, state.attacker, hers, his)
         return hers, his
 
+    def hasty_actions(self, attacker_views: np.ndarray, share: float) -> np.ndarray:
+        is_early = attacker_views[:, layout.TIME] < share * self.board.horizon
+        return is_early[:, None] & (np.arange(self.action_counts[ATTACKER]) // layout.MOVES == 1)
+
     def plan_maker(self, role: int) -> PlanMaker | None:
         return RouteMaker(self.board) if role == ATTACKER else None
 
