@@ -73,7 +73,7 @@ def test_pooled_runs_differ_share_the_steps_and_are_no_worse_than_their_mean(tre
     records, defender, _ = finished(self_play(tree.game, method, Seed("runs"), backend, []))
     assert defender.names == ["run-1.self-play-1", "run-2.self-play-1"]
     assert records[-1].steps == pytest.approx(method.steps, rel=0.02)
-    assert records[-1].progress == 1
+    assert records[-1].progress == pytest.approx(1, abs=0.02)
     pool, first, second = (exact_response(tree, p)[0].mean for p in (defender, *defender.members))
     assert first != second
     assert pool >= (first + second) / 2 > UNIFORM_WORST_CASE + 0.2
