@@ -335,7 +335,7 @@ def test_every_kernel_compiles_for_a_card(monkeypatch):
         loop = response(game, opponent=Scripted(game, 1, "walk"), steps=1, learner=learner)
         list(loop_on_card(loop, Listening).run())
     loop_on_card(league(game, 1, 4), Listening)._step()
-    assert len(launched) == len(dict(launched)) == 12
+    assert len(launched) == len(dict(launched)) == 14
 
     ampere = SimpleNamespace(compute_capability=(8, 0))
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: ampere)
