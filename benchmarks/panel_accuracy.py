@@ -17,7 +17,7 @@ from marl_security.meta.roster import EFFORTS, EffortName
 from marl_security.rollouts.backend import LocalBackend
 
 
-def rows(effort: EffortName = "standard") -> Iterator[Row]:
+def rows(effort: EffortName = "quick") -> Iterator[Row]:
     """The panel starts with no known attackers, and its attack is then scored exactly."""
     game = make_game("patrol-3x3-random")
     tree = build_tree(game)
