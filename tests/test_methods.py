@@ -79,17 +79,26 @@ def test_pooled_runs_differ_share_the_steps_and_are_no_worse_than_their_mean(tre
     assert pool >= (first + second) / 2 > UNIFORM_WORST_CASE + 0.2
 
 
+def favour_sweep(payoffs):
+    return np.eye(len(payoffs))[0], np.ones(payoffs.shape[1])
+
+
 def test_double_oracle_keeps_a_share_for_its_self_play(tree, backend):
     seeding = {"steps": 4000, "snapshots": 2}
     settings = DoubleOracleSettings(rounds=0, self_play=seeding, seed_share=0.8)
-
-    def favour_sweep(payoffs):
-        return np.eye(len(payoffs))[0], np.ones(payoffs.shape[1])
 
     loop = DoubleOracle(tree.game, settings, Seed("s"), backend, meta_solver=favour_sweep)
     defender = finished(loop)[1]
     assert defender.names == ["sweep", "self-play-1", "self-play-2"]
     assert defender.weights == pytest.approx([0.2, 0.4, 0.4])
+
+
+def test_double_oracle_keeps_that_share_for_pooled_runs_too(tree, backend):
+    seeding = {"steps": 4000, "snapshots": 1, "runs": 2}
+    settings = DoubleOracleSettings(rounds=0, self_play=seeding, seed_share=0.8)
+
+    loop = DoubleOracle(tree.game, settings, Seed("s"), backend, meta_solver=favour_sweep)
+    assert finished(loop)[1].weights == pytest.approx([0.2, 0.4, 0.4])
 
 
 def test_a_response_worse_than_those_held_is_refused(tree, backend):

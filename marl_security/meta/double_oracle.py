@@ -1,5 +1,6 @@
 """Double oracle: solve the table of known strategies, add a response for each side, repeat."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -36,6 +37,8 @@ from marl_security.rollouts.backend import Backend, Pace
 from marl_security.rollouts.episodes import facing
 
 RECORDS_PER_RESPONSE = 10
+
+SEED_NAME = re.compile(r"(run-\d+\.)?self-play-")  # of one run, or of a pool
 
 
 class DoubleOracleSettings(Settings):
@@ -159,7 +162,7 @@ class DoubleOracle:
 
     def _weights(self, table: PayoffTable, payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A table of a few attackers favours brittle defenders whom none of them has yet beaten."""
-        is_seed = np.array([name.startswith("self-play-") for name in table.populations[DEFENDER]])
+        is_seed = np.array([bool(SEED_NAME.match(name)) for name in table.populations[DEFENDER]])
         if not is_seed.any():
             return self.meta_solver(payoffs)
         share = self.settings.seed_share
