@@ -38,7 +38,7 @@ SMALL_JOBS = {
         _SMALL,
     ),
     "panel": ({"method": {**_ORACLE, "rounds": 0}}, {**_SMALL, "evaluation": {"effort": "quick"}}),
-    "hunts": ({"method": {**_LEAGUE, "steps": 60_000, "hunts": _HUNTS}}, _SMALL),
+    "hunts": ({"method": {**_LEAGUE, "steps": 60_000, "hunts": _HUNTS, "symmetry": True}}, _SMALL),
     "runs": (
         {"method": {**_LEAGUE, "runs": 2, "steps": 40_000, "lurker": {"patience": 0.3}}},
         _SMALL,

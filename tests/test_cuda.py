@@ -167,8 +167,10 @@ def test_a_learner_takes_the_steps_that_it_takes_on_the_cpu(game, role, learner)
     assert_alike(arrays_of(ours), arrays_of(theirs))
 
 
-def test_a_step_of_self_play_is_that_of_the_cpu(game):
-    ours, theirs = loop_on_card(league(game, 1, 12), CARD), league(game, 1, 12)
+@pytest.mark.parametrize("symmetry", [False, True])
+def test_a_step_of_self_play_is_that_of_the_cpu(game, symmetry):
+    ours, theirs = (league(game, 1, 12, symmetry=symmetry) for _ in range(2))
+    ours = loop_on_card(ours, CARD)
     found, wanted = ours._step(), theirs._step()
     wanted["defender/entropy"] = theirs.defender.improve(theirs.lessons, 0.0)["entropy"]
     theirs.lessons = []

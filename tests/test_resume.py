@@ -115,7 +115,7 @@ def test_what_cannot_go_on_is_refused_and_left_alone(counted, tmp_path):
         (checkpoint, files[checkpoint][:-2] + b"\x01\x02", "damaged"),
         (
             checkpoint,
-            files[checkpoint].replace(b'{\\"version\\": 2', b'{\\"version\\": 3'),
+            files[checkpoint].replace(b'{\\"version\\": 3', b'{\\"version\\": 4'),
             "later",
         ),
         (config, files[config].replace(b"seed: 0", b"seed: 1"), "config.yaml has changed"),

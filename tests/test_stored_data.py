@@ -53,6 +53,17 @@ def test_a_run_stopped_under_attack_keeps_its_policy_and_gets_its_verdict(stored
     assert report["worst_case"]["mean"] < 2.5
 
 
+def test_a_run_stopped_among_the_refiners_gets_its_verdict(tmp_path, tiny_effort):
+    run = shutil.copytree(STORED.parent / "checkpoint-2", tmp_path / "run")
+    attack = ms.resume(run)["attack"]
+    assert (run / "policy.safetensors").read_bytes() == (
+        STORED.parent / "checkpoint-2/policy.safetensors"
+    ).read_bytes()
+    assert len(attack["curve"]) == 3
+    assert attack["curve"][1]["steps"] < 40_000  # the explorers had 20,000, and did not run again
+    assert "refinement 1, polished, entry 3" in attack["members"]
+
+
 def test_a_runs_config_trains_again(stored):
     report = ms.train(stored / "finished/config.yaml", {"evaluation": None}, out=stored / "again")
     assert report["steps"] > 1600

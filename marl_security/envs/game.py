@@ -93,6 +93,15 @@ class Branches(NamedTuple):
     state: State
 
 
+class Symmetry(NamedTuple):
+    """A turn or mirror image that keeps the rules. What each place is worth may change."""
+
+    inputs: np.ndarray  # for each input of a sparse network, the one that it becomes
+    actions: np.ndarray
+    modes: np.ndarray
+    places: np.ndarray  # the inputs that say where the player stands
+
+
 class Game(ABC):
     """A two-sided zero-sum game with simultaneous moves. It holds no state of its own."""
 
@@ -171,6 +180,10 @@ class Game(ABC):
     def hasty_actions(self, attacker_views: np.ndarray, share: float) -> np.ndarray:
         """By (row, action): whether it would strike within the first `share` of the game."""
         return np.zeros((len(attacker_views), self.action_counts[ATTACKER]), bool)
+
+    def symmetries(self, role: int) -> list[Symmetry]:
+        """None, or the identity and then the others."""
+        return []
 
     def plan_maker(self, role: int) -> "PlanMaker | None":
         return None

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from marl_security.agents.card_network import CardNetwork
+from marl_security.base.card import Card
 from marl_security.base.compiled import rule
 from marl_security.envs.game import SIGNS
-from marl_security.envs.patrol.on_card import CardPatrol
+from marl_security.envs.patrol.on_card import CardPatrol, Encode
 from marl_security.learners.card_optimiser import card_minibatches, on_card
 from marl_security.learners.critic import (
     Critic,
@@ -19,6 +20,7 @@ from marl_security.learners.critic import (
     _fill_slopes,
 )
 from marl_security.learners.learner import Metrics
+from marl_security.learners.oriented_actor import OrientedActor, as_shared
 from marl_security.learners.ppo import CREDIT_STEPS, PPO, Actor, Penalties, Samples, loss_gradient
 from marl_security.rollouts.card_episodes import CardTape
 
@@ -54,11 +56,34 @@ def columns(tape: CardTape, assessed: Assessed, role: int, weights: torch.Tensor
     )
 
 
+def oriented_columns(
+    card: Card, actor: OrientedActor, lesson: Columns, tape: CardTape, keys: np.ndarray
+) -> Columns:
+    parts: Any = lesson
+    drawn = card.put(actor.drawn(keys))[tape.episode]
+    drawn = drawn.repeat_interleave(actor.game.team_sizes[actor.role])
+    orientations, rows = card.put((actor.orientations, np.arange(len(drawn))))
+    shared: Any = as_shared(Samples(*parts[1:]), orientations, drawn.long(), rows)
+    return torch.column_stack([lesson[0], drawn]), *shared
+
+
+def _shared_encoder(card: Card, actor: OrientedActor, plain: Encode, views: torch.Tensor) -> Encode:
+    inputs, drawn = card.put(actor.orientations.inputs).long(), views[:, -1].long()
+
+    def encode(source: Any, rows: torch.Tensor) -> torch.Tensor:
+        shared = card.zeros(len(rows), *actor.network.encoder.shape)
+        return shared.scatter_(1, inputs[drawn[rows]], plain(source, rows))
+
+    return encode
+
+
 def improve(
     patrol: CardPatrol, actor: Actor, lessons: Sequence[Columns], progress: float
 ) -> Metrics:
     card, settings, encode = patrol.card, actor.settings, patrol.view_encoder(actor.role)
     parts: list[Any] = [torch.cat(parts) for parts in zip(*lessons, strict=True)]
+    if isinstance(actor, OrientedActor):
+        encode = _shared_encoder(card, actor, encode, parts[0])
     if actor.is_patient:
         parts[4] -= card.put(actor.haste_costs(parts[0].cpu().numpy()))
     choices = (parts[1].sum(dim=1) > 1).nonzero().flatten()

@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from marl_security.agents.choice import rows_with_a_choice, softmax
-from marl_security.agents.networks import NetworkSettings
+from marl_security.agents.networks import Network, NetworkSettings
 from marl_security.agents.neural import Neural
+from marl_security.agents.policy import Policy
 from marl_security.base.compiled import kernel
 from marl_security.envs.game import ATTACKER, SIGNS, Game
 from marl_security.learners.critic import Assessment, Critic, entropy_bonus
@@ -122,6 +123,7 @@ def loss_gradient(
 
 class Actor:
     STATE = ("generator", "optimiser", "average")
+    count = 1  # of orientations
 
     def __init__(
         self,
@@ -132,19 +134,28 @@ class Actor:
         start: Neural | None = None,
     ) -> None:
         self.settings, self.game, self.role, self.generator = settings, game, role, generator
-        self.network = first_network(game, role, settings.network, generator, start)
-        self.average = self.network.clone()
+        self._begin(first_network(game, role, settings.network, generator, start))
+
+    def _begin(self, network: Network) -> None:
+        self.network, self.average = network, network.clone()
         # Momentum is a lag, and lag makes two learning opponents circle each other.
-        self.optimiser = Optimiser(self.network, settings.learning_rate, momentum=0.0)
+        self.optimiser = Optimiser(network, self.settings.learning_rate, momentum=0.0)
 
     def current(self) -> Neural:
         return Neural(self.game, self.role, self.network, 1.0)
 
-    def frozen(self) -> Neural:
-        return Neural(self.game, self.role, self.network.clone(), 1.0)
+    def frozen(self, orientation: int = 0) -> Neural:
+        return self._copy(self.network, orientation)
 
-    def averaged(self) -> Neural:
-        return Neural(self.game, self.role, self.average.clone(), 1.0)
+    def averaged(self, orientation: int = 0) -> Neural:
+        return self._copy(self.average, orientation)
+
+    def playing(self) -> Policy:
+        """A frozen copy, in all its orientations."""
+        return self.frozen()
+
+    def _copy(self, network: Network, orientation: int) -> Neural:
+        return Neural(self.game, self.role, network.clone(), 1.0)
 
     @property
     def is_patient(self) -> bool:

@@ -21,6 +21,7 @@ from marl_security.envs.patrol.on_card import ONLY_PATROL, CardPatrol, runs_on_c
 from marl_security.learners import card_ppo
 from marl_security.learners.card_q_lambda import learn_values
 from marl_security.learners.learner import Metrics
+from marl_security.learners.oriented_actor import OrientedActor
 from marl_security.learners.ppo import PPO, Lesson
 from marl_security.learners.q_lambda import QLambda
 from marl_security.learners.response import Response, mean_metrics
@@ -151,9 +152,9 @@ class CardSelfPlay(SelfPlay):
         progress, defender = self.steps / self.settings.steps, self.defender
         defender.improve(self.lessons, progress)  # any that a run on the CPU left
         self.lessons = []
+        playing = defender.playing()
         bouts, teachers, steps = zip(
-            *(self._meet(patrol, rival, defender.current(), progress) for rival in self.rivals),
-            strict=True,
+            *(self._meet(patrol, rival, playing, progress) for rival in self.rivals), strict=True
         )
         weights = self.league.weigh(list(bouts))
         lessons = [teach(own) for teach, own in zip(teachers, weights, strict=True)]
@@ -186,7 +187,10 @@ class CardSelfPlay(SelfPlay):
         assessed, metrics = card_ppo.study(patrol, rival.learner, tape, progress)
 
         def teach(weights: np.ndarray) -> card_ppo.Columns:
-            return card_ppo.columns(tape, assessed, DEFENDER, card.put(weights)[tape.episode])
+            lesson = card_ppo.columns(tape, assessed, DEFENDER, card.put(weights)[tape.episode])
+            if isinstance(self.defender, OrientedActor):
+                return card_ppo.oriented_columns(card, self.defender, lesson, tape, keys)
+            return lesson
 
         # The league needs only each episode's mode and return, so it sees each as one step.
         brief = Tape(tape.state, (), (), tape.returns, np.full(len(keys), END))

@@ -4,6 +4,7 @@ Her rivals must stay random to keep her steady, so they never follow one long ro
 hunter does, against her last snapshots, and what he finds joins the archive that she plays against.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 
 from marl_security.agents.mixtures import Mixture
@@ -105,6 +106,9 @@ class HuntedPlay:
                 self.play.archive.add(hunter.policy(), hunter.mode, -metrics["return"])
 
     def _close_round(self) -> None:
-        self.targets = [*self.targets, self.play.defender.averaged()][-self.hunts.targets :]
+        defender, rounds = self.play.defender, self.hunts.targets
+        each = math.ceil(defender.count / rounds)  # so that the targets hold every orientation
+        latest = [defender.averaged(self.rounds * each + number) for number in range(each)]
+        self.targets = [*self.targets, *latest][-rounds * each :]
         self.hunted_steps += sum(hunter.steps for hunter in self._hunters)
         self.rounds, self.part, self._hunters = self.rounds + 1, 0, []

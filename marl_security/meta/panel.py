@@ -1,8 +1,8 @@
 """The attack panel: many different searches for the best response to a fixed policy.
 
 It scores the responses already known, trains new ones in different ways, refines the best for
-each of the attacker's starts, and joins the winners. Selection and the final score never share
-episodes.
+each of the attacker's starts along with its mirror images, and joins the winners. Selection and the
+final score never share episodes.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +13,7 @@ import numpy as np
 
 from marl_security.agents.mixtures import PerMode
 from marl_security.agents.neural import Neural
+from marl_security.agents.orientations import turned
 from marl_security.agents.policy import Policy
 from marl_security.agents.scripted import Scripted, all_scripted
 from marl_security.base.figures import Figure
@@ -79,6 +80,7 @@ class Panel:
         self.game, self.target, self.effort = game, target, effort
         self.seed, self.backend, self.role = seed, backend, 1 - target.role
         self.modes = list(range(game.modes)) if self.role == ATTACKER else [ANY_MODE]
+        self.symmetries = game.symmetries(self.role)[1:]
         self.known = {**all_scripted(game, self.role), **known}
         self.candidates: list[Candidate] = []
         self.curve: list[tuple[int, Figure]] = []
@@ -159,17 +161,20 @@ class Panel:
         return learned[: self.effort.breadth]
 
     def _refiners(self, stage: int) -> list[_Job]:
-        """The best response in each mode is trained on, in one or two ways."""
+        """The best response in each mode is trained on, in one or two ways, and so is an image."""
         ways = {"polished": roster.POLISHER}
         if self.effort.breadth > 1 or len(self.modes) == 1:
             ways["rethought"] = roster.DOUBTER
-        count = self.effort.breadth * len(self.modes) * len(ways)
+        count = self.effort.breadth * len(self.modes) * (len(ways) + bool(self.symmetries))
         budget = int(roster.REFINE_SHARE * self.effort.steps / count) + 1
         jobs = []
         for mode in self.modes:
-            for way, settings in ways.items():
+            best, image = self._ranked(mode)[0], self._named(f"mirror image {stage}", mode)
+            starts = [(way, settings, best) for way, settings in ways.items()]
+            starts += [("mirrored", roster.DOUBTER, c) for c in self.candidates if c.name == image]
+            for way, settings, start in starts:
                 name = self._named(f"refinement {stage}, {way}", mode)
-                search = self._learner(name, settings, self._ranked(mode)[0].policy, budget, mode)
+                search = self._learner(name, settings, start.policy, budget, mode)
                 jobs.append(_Job(name, [mode], budget, search))
         return jobs
 
@@ -205,8 +210,24 @@ class Panel:
             self.candidates.append(Candidate(name, policy))
             pairs += [(self.candidates[-1], mode) for mode in modes]
         self._score(pairs, self.seed / "selection", self.effort.selection_episodes)
+        if self.stage:
+            self._admit_images()
         episodes = 2 * self.effort.selection_episodes
         self.curve.append((self.steps, self._fresh_score(self._best(), episodes, "curve")))
+
+    def _admit_images(self) -> None:
+        """A route that beats her from one entry may do so from another, turned or mirrored."""
+        best = [_in_mode(self._ranked(mode)[0].policy, mode) for mode in self.modes]
+        pairs = [
+            (Candidate(self._named(f"mirror image {self.stage}", mode), image), mode)
+            for mode in self.modes
+            for symmetry in self.symmetries
+            if (image := turned(best[symmetry.modes[mode] % len(best)], symmetry))
+        ]
+        self._score(pairs, self.seed / "selection", self.effort.selection_episodes)
+        for mode in self.modes:
+            images = [image for image, own in pairs if own == mode]
+            self.candidates += self._ranked(mode, images)[:1]
 
     def _score(self, pairs: list[tuple[Candidate, int]], seed: Seed, episodes: int) -> None:
         count = max(episodes // len(self.modes), 32)
@@ -219,9 +240,9 @@ class Panel:
         for (candidate, mode), new in zip(pairs, samples, strict=True):
             candidate.returns[mode] = np.append(candidate.returns.get(mode, []), new)
 
-    def _ranked(self, mode: int) -> list[Candidate]:
+    def _ranked(self, mode: int, among: list[Candidate] | None = None) -> list[Candidate]:
         """Best first; once finalists have more episodes, they come before the rest."""
-        tried = [candidate for candidate in self.candidates if mode in candidate.returns]
+        tried = [c for c in (self.candidates if among is None else among) if mode in c.returns]
         sign = SIGNS[self.role]
         return sorted(tried, key=lambda c: (-len(c.returns[mode]), -sign * c.returns[mode].mean()))
 
@@ -229,15 +250,7 @@ class Panel:
         chosen = [self._ranked(mode)[0].policy for mode in self.modes]
         if len(chosen) == 1:
             return chosen[0]
-        return PerMode(
-            self.game,
-            [
-                policy.members[mode % len(policy.members)]
-                if isinstance(policy, PerMode)
-                else policy
-                for mode, policy in enumerate(chosen)
-            ],
-        )
+        return PerMode(self.game, [_in_mode(policy, mode) for mode, policy in enumerate(chosen)])
 
     def _fresh_score(self, response: Policy, episodes: int, purpose: str) -> Figure:
         policies = facing(response, self.target)
@@ -245,6 +258,12 @@ class Panel:
 
     def _named(self, name: str, mode: int) -> str:
         return name if len(self.modes) == 1 else f"{name}, entry {mode}"
+
+
+def _in_mode(policy: Policy, mode: int) -> Policy:
+    if isinstance(policy, PerMode) and mode != ANY_MODE:
+        return policy.members[mode % len(policy.members)]
+    return policy
 
 
 def _begin(
@@ -258,8 +277,7 @@ def _begin(
 ) -> Response:
     """A learner that starts from `origin`'s network, or from a copy of its play."""
     start = None
-    if isinstance(origin, PerMode) and mode != ANY_MODE:
-        origin = origin.members[mode % len(origin.members)]
+    origin = origin and _in_mode(origin, mode)
     if origin and (start := heaviest_network(game, origin, values=True)):
         settings = roster.Q_REFINER
     elif origin:

@@ -20,11 +20,11 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "quick": Effort(6_000_000, 1_000, 10_000, 1),
-    "standard": Effort(110_000_000, 4_000, 50_000, 2),
-    "thorough": Effort(440_000_000, 16_000, 100_000, 3),
+    "quick": Effort(7_200_000, 1_000, 10_000, 1),
+    "standard": Effort(132_000_000, 4_000, 50_000, 2),
+    "thorough": Effort(528_000_000, 16_000, 100_000, 3),
 }
-PLAN_SHARE, REFINE_SHARE = 0.035, 0.235  # the explorers have the rest
+PLAN_SHARE, REFINE_SHARE = 0.03, 0.36  # the explorers have the rest
 
 
 class Explorer(NamedTuple):

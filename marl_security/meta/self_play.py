@@ -17,6 +17,7 @@ from marl_security.base.settings import Settings
 from marl_security.envs.game import ATTACKER, DEFENDER, Game
 from marl_security.learners.imitation import network_from
 from marl_security.learners.learner import Count, Metrics, Rate, Share
+from marl_security.learners.oriented_actor import oriented
 from marl_security.learners.ppo import Actor, Lesson, PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.learners.response import mean_metrics
@@ -65,6 +66,7 @@ class SelfPlaySettings(Settings):
         entropy=(0.05, 0.03),
         averaging=0.02,
     )
+    symmetry: bool = False  # she plays each episode in a secret orientation of the map
     attacker: PPOSettings = RIVAL
     wanderer: PPOSettings | None = RIVAL.but(entropy=(0.04, 0.03), entropy_credit=1.3)
     lurker: PPOSettings | None = None  # one more, meant for `patience`
@@ -97,6 +99,8 @@ class SelfPlay:
             )
         generator = (seed / "defender").generator()
         self.defender = Actor(settings.defender, game, DEFENDER, generator, networks[DEFENDER])
+        if settings.symmetry:
+            self.defender = oriented(self.defender)
         self.rivals: list[Rival] = [
             GradientRival(game, settings.attacker, seed / "attacker", networks[ATTACKER])
         ]
@@ -149,12 +153,13 @@ class SelfPlay:
             f"{name}.{number + 1}": (rival.policy(), shares[number])
             for number, rival in enumerate(self.rivals)
         }
-        defenders = self.kept[DEFENDER] | {name: (self.defender.averaged(), 1.0)}
+        latest = self.defender.averaged(orientation=len(self.kept[DEFENDER]))
+        defenders = self.kept[DEFENDER] | {name: (latest, 1.0)}
         return defenders, self.kept[ATTACKER] | attackers
 
     def _step(self) -> Metrics:
         """The rivals meet a frozen copy of her, while she learns from their last games."""
-        progress, frozen = self.steps / self.settings.steps, self.defender.frozen()
+        progress, frozen = self.steps / self.settings.steps, self.defender.playing()
         tasks: list[Callable[[], Any]] = [partial(self.defender.improve, self.lessons, progress)]
         hers, *bouts = self.backend.local.run(
             tasks + [partial(rival.meet, frozen, progress) for rival in self.rivals]

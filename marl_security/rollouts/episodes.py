@@ -28,7 +28,10 @@ def play(
 ) -> Episodes:
     """One episode for each key."""
     way = patrol_episodes.play if patrol_episodes.can_play(game, policies) else play_in_step
-    return way(game, policies, keys, game.start(keys, mode), record)
+    played = way(game, policies, keys, game.start(keys, mode), record)
+    if played.tape:
+        played.tape.keys = keys
+    return played
 
 
 def play_in_step(

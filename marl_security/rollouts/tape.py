@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marl_security.base.compiled import kernel
 from marl_security.envs.game import State
 
 END = -1
@@ -18,11 +19,24 @@ class Tape:
     chances: tuple[np.ndarray, ...]  # for each role: (row, agent, action)
     rewards: np.ndarray  # the defender's steady reward
     following: np.ndarray  # the episode's next row, or END
+    keys: np.ndarray | None = None  # for each episode
 
     @property
     def episodes(self) -> int:
         """Their first steps are the first rows."""
         return int(np.count_nonzero(self.following == END))
+
+    def episode_of_each_row(self) -> np.ndarray:
+        episodes = np.arange(len(self.following))
+        _hand_on(self.following, episodes)
+        return episodes
+
+
+@kernel
+def _hand_on(following: np.ndarray, labels: np.ndarray) -> None:
+    for row, after in enumerate(following):
+        if after != END:
+            labels[after] = labels[row]
 
 
 @dataclass

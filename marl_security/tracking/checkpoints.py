@@ -24,7 +24,7 @@ from marl_security.base.files import write_atomically
 from marl_security.tracking.snapshots import Snapshot
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 HEADER_KEY = "checkpoint"
 
 
@@ -88,8 +88,8 @@ class Checkpoints:
                 raise self._unusable("a later release wrote it, so upgrade marl-security")
             if header["checksum"] != _checksum(header[HEADER_KEY], tensors):
                 raise self._unusable("it is damaged")
-            if content["version"] == 1:
-                _from_version_1(content["parts"])
+            if content["version"] < 3:
+                _from_earlier_panel(content["parts"])
             arrays = [tensors[f"state/{place}"] for place in range(content["arrays"])]
             roles = content["roles"]
             members = {r: iter(PolicyFile(self.path).policy(r).members) for r in {*roles}}
@@ -104,8 +104,8 @@ class Checkpoints:
         return InputError(f"{self.path}: {reason}. Or begin a new run with start_from={run}.")
 
 
-def _from_version_1(parts: dict[str, Any]) -> None:
-    """Its panel had other members, so it keeps what they found and begins its stage again."""
+def _from_earlier_panel(parts: dict[str, Any]) -> None:
+    """It had other members, so it keeps what they found and begins its stage again."""
     if "panel" in parts:
         parts["panel"][-2:] = 0, ["list"]  # `part` and `searches`
 

@@ -20,6 +20,7 @@ from marl_security.envs.game import (
     PlanMaker,
     Script,
     State,
+    Symmetry,
 )
 from marl_security.envs.patrol import board as layout
 from marl_security.envs.patrol import loops
@@ -31,6 +32,7 @@ from marl_security.envs.patrol.rules import NO_SNARE
 from marl_security.envs.patrol.scripted import Lie, lie_of, patrol_scripts
 from marl_security.envs.patrol.settings import PatrolSettings
 from marl_security.envs.patrol.state_encoder import state_encoder
+from marl_security.envs.patrol.symmetries import symmetries
 from marl_security.envs.patrol.windows import whole_width
 
 if TYPE_CHECKING:
@@ -189,6 +191,9 @@ class Patrol(Game):
     def hasty_actions(self, attacker_views: np.ndarray, share: float) -> np.ndarray:
         is_early = attacker_views[:, layout.TIME] < share * self.board.horizon
         return is_early[:, None] & (np.arange(self.action_counts[ATTACKER]) // layout.MOVES == 1)
+
+    def symmetries(self, role: int) -> list[Symmetry]:
+        return symmetries(self.board, role) if self.settings.observation == "whole" else []
 
     def plan_maker(self, role: int) -> PlanMaker | None:
         return RouteMaker(self.board) if role == ATTACKER else None
