@@ -2,7 +2,8 @@ description: The best learned method for 5x5, in about 15 minutes of one core
 env: patrol-5x5-random
 method:
   name: self-play
-  steps: 170_000_000
+  steps: 200_000_000
+  symmetry: true
   defender:
     network: {hidden: [128, 64]}
     learning_rate: 4e-4
@@ -25,11 +26,13 @@ method:
   planner_episodes: 0
   hunts:
     rounds: 32
-    steps: 600_000
-    refiners: 4
+    hunters: 2
+    steps: 1_400_000
+    refiners: 2
+    refining_steps: 400_000
     patience: 0.55
     targets: 2
     learner: {entropy: [0.04, 0.008]}
   league_temperature: 0.15
-  snapshots: 12
+  snapshots: 16
   snapshot_span: 0.45
