@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -30,7 +30,7 @@ gpu: $(READY)
 
 rllib:
 	test -x .venv-rllib/bin/python || $(PYTHON) -m venv .venv-rllib
-	.venv-rllib/bin/python -m pip install --quiet torch==2.13.0 pytest hypothesis --editable '.[rllib]'
+	.venv-rllib/bin/python -m pip install --quiet pytest hypothesis --editable '.[rllib]'
 	.venv-rllib/bin/pytest -m slow tests/test_export.py
 	.venv-rllib/bin/python -m benchmarks rllib
 

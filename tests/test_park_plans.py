@@ -304,7 +304,7 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path):
     words = ["park", "example", "--out", tmp_path]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
     assert done.returncode == 2
-    assert "pip install 'marl-security[parks]'" in done.stderr
+    assert "pip install '.[parks]'" in done.stderr
 
 
 @pytest.mark.skipif(not KAGWENE.is_dir(), reason="the real files are not here")

@@ -64,4 +64,4 @@ def test_it_holds_every_bundled_name(python):
 def test_a_missing_extra_says_how_to_install_it(python, line, extra):
     finished = command(python, line)
     assert finished.returncode == 2
-    assert f"pip install 'marl-security[{extra}]'" in finished.stderr
+    assert f"pip install '.[{extra}]'" in finished.stderr

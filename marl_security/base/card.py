@@ -12,7 +12,7 @@ from marl_security.base.errors import InputError
 
 def why_no_card() -> str | None:
     if not find_spec("numba_cuda"):
-        return "the cuda extra is not installed. Run: pip install 'marl-security[cuda]'"
+        return "the cuda extra is not installed. In the checkout, run: pip install '.[cuda]'"
     if not torch.cuda.is_available():
         return "torch finds no CUDA card. Check the driver, and that torch is a CUDA build"
     return None

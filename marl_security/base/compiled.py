@@ -5,13 +5,11 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import register_jitable
 from platformdirs import user_cache_path
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CONFIG: Any = numba.config
 # Nothing compiled here allocates, so reference counting (`_nrt`) is off.
@@ -36,12 +34,12 @@ def _cache_folder(module: Path) -> Path:
     return Path(root) / "numba" / digest.hexdigest()[:16]
 
 
-def rule(function: Function) -> Function:
+def rule[Function: Callable[..., Any]](function: Function) -> Function:
     """A plain function that kernels may call."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def kernel(function: Function, nogil: bool = True) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, nogil: bool = True) -> Function:
     """A compiled loop that lets other threads run meanwhile. It may not allocate."""
     users_folder = _CONFIG.CACHE_DIR
     _CONFIG.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename)))
@@ -52,6 +50,6 @@ def kernel(function: Function, nogil: bool = True) -> Function:
         _CONFIG.CACHE_DIR = users_folder
 
 
-def short_kernel(function: Function) -> Function:
+def short_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that ends sooner than a waiting thread would wake, and so keeps the lock."""
     return kernel(function, nogil=False)

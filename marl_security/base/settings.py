@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Discriminator, ValidationError, model_validator
 
@@ -48,10 +48,7 @@ def by_name(default: str, *names: str) -> Discriminator:
     return Discriminator(name_of, custom_error_type="name", custom_error_message=message)
 
 
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def validate(model: type[Model], given: Any, source: str) -> Model:
+def validate[Model: BaseModel](model: type[Model], given: Any, source: str) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as failure:

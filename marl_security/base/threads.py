@@ -4,9 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -19,7 +16,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="marl-security")
 
 
-def side_by_side(tasks: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
+def side_by_side[Result](tasks: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
     """Results come back in the order of the tasks, whatever the number of threads."""
     if threads == 1 or len(tasks) == 1:
         return [task() for task in tasks]

@@ -79,7 +79,7 @@ class FictitiousPlay:
         priors *= np.arange(priors.shape[1]) < game.choices[:, None]
         self._scratch = np.empty(game.actions.max()), game.scratch()
         entries = len(game.payoffs) if learning.learns_rewards else 0
-        self.arrays = [
+        self.arrays: list[np.ndarray] = [
             priors / priors.sum(axis=1, keepdims=True),
             np.zeros(entries),
             np.zeros(entries, np.int32),

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 from pydantic import Field
@@ -30,10 +30,7 @@ class Trial(Protocol):
         """Plays on to this round. A measure has one number for each seed."""
 
 
-Kind = TypeVar("Kind", bound=Trial)
-
-
-class ManySeeds(ABC, Generic[Kind]):
+class ManySeeds[Kind: Trial](ABC):
     """Takes named groups of trials from mark to mark. A curve is named `group/measure`."""
 
     STATE: ClassVar[tuple[str, ...]] = ("trials", "curves", "passed", "began_with")

@@ -19,7 +19,7 @@ def _load(name: str) -> Any:
         import pyspiel
     except ImportError:
         raise InputError(
-            "env: OpenSpiel is missing. Run: pip install 'marl-security[openspiel]'"
+            "env: OpenSpiel is missing. In the checkout, run: pip install '.[openspiel]'"
         ) from None
     short_name = name.partition("(")[0]
     if short_name not in pyspiel.registered_names():

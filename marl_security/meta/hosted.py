@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from marl_security.meta.loop import Record
 from marl_security.rollouts.backend import STRETCH_SECONDS, Backend
@@ -13,10 +13,7 @@ class _Runs(Protocol):
     def run(self) -> Iterator[Record]: ...
 
 
-Inner = TypeVar("Inner", bound=_Runs)
-
-
-class Hosted(Generic[Inner]):
+class Hosted[Inner: _Runs]:
     """`loop` is replaced after each stretch."""
 
     STATE = ("loop",)
@@ -37,7 +34,7 @@ class Hosted(Generic[Inner]):
             yield from records
 
 
-def _stretch(loop: Inner) -> tuple[Inner, list[Record]]:
+def _stretch[Inner: _Runs](loop: Inner) -> tuple[Inner, list[Record]]:
     records, end = [], time.monotonic() + STRETCH_SECONDS
     for record in loop.run():
         records.append(record)

@@ -7,5 +7,5 @@ from marl_security.base.errors import InputError
 for _library in ("geopandas", "pandas", "pyproj", "rasterio", "shapely", "sklearn"):
     if find_spec(_library) is None:
         raise InputError(
-            f"Parks need {_library}, which is missing. Run: pip install 'marl-security[parks]'"
+            f"Parks need {_library}, which is missing. In the checkout, run: pip install '.[parks]'"
         )

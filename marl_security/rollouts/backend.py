@@ -9,16 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from threadpoolctl import ThreadpoolController
 
 from marl_security.base.card import why_no_card
 from marl_security.base.threads import side_by_side, usable_cores
-
-Result = TypeVar("Result")
-Worker = TypeVar("Worker")
 
 STRETCH_SECONDS = 5.0  # about how long a task on another process runs before it reports
 _inside = threading.local()
@@ -30,10 +27,10 @@ class Backend(Protocol):
     @property
     def gpus(self) -> int: ...
 
-    def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results, in the order of the tasks."""
 
-    def host(self, task: Callable[[], Result], gpus: int = 0) -> Result:
+    def host[Result](self, task: Callable[[], Result], gpus: int = 0) -> Result:
         """Runs one long task on one machine, where the tasks that it starts get some threads."""
 
     @property
@@ -53,13 +50,13 @@ class LocalBackend:
     def gpus(self) -> int:
         return 0 if why_no_card() else torch.cuda.device_count()
 
-    def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if getattr(_inside, "task", False):
             return [task() for task in tasks]
         with one_math_thread():
             return side_by_side([partial(_as_task, task) for task in tasks], self.threads)
 
-    def host(self, task: Callable[[], Result], gpus: int = 0) -> Result:
+    def host[Result](self, task: Callable[[], Result], gpus: int = 0) -> Result:
         with one_math_thread():
             return task()
 
@@ -76,7 +73,7 @@ def advance_each(
     return [worker for worker, _ in pairs], [result for _, result in pairs]
 
 
-def advance_all(
+def advance_all[Worker](
     backend: Backend, workers: Sequence[Worker], goal: float
 ) -> tuple[list[Worker], list[Any]]:
     return advance_each(backend, [(worker, goal) for worker in workers])
@@ -92,7 +89,7 @@ class Pace:
     def __init__(self, backend: Backend) -> None:
         self.backend, self.stride = backend, 1
 
-    def advance(
+    def advance[Worker](
         self, workers: Sequence[Worker], done: int, parts: int
     ) -> tuple[list[Worker], list[list[tuple[int, Any]]]]:
         """Returns them as they then stand, and for each part each one's steps and what it gave."""
@@ -135,7 +132,7 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _as_task(task: Callable[[], Result]) -> Result:
+def _as_task[Result](task: Callable[[], Result]) -> Result:
     # The optimiser's state for a rare input decays into denormals, which are slow.
     _inside.task = True
     torch.set_num_threads(1)

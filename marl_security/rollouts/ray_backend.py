@@ -14,7 +14,7 @@ import ray
 from marl_security.agents.mixtures import Composite
 from marl_security.base.errors import InputError
 from marl_security.envs.game import Game
-from marl_security.rollouts.backend import LocalBackend, Result
+from marl_security.rollouts.backend import LocalBackend
 from marl_security.rollouts.parcels import pack, unpack
 
 RETRIES = 10
@@ -33,14 +33,16 @@ class RayBackend:
         self._remote = ray.remote(max_retries=RETRIES, max_calls=0)(_work)
         self._stored: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
-    def run(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         sent = [self._send(partial(_alone, task), cpus=1, gpus=0) for task in tasks]
         return [receive() for receive in sent]
 
-    def host(self, task: Callable[[], Result], gpus: int = 0) -> Result:
+    def host[Result](self, task: Callable[[], Result], gpus: int = 0) -> Result:
         return self._send(partial(LocalBackend(1).host, task), self.threads, gpus)()
 
-    def _send(self, task: Callable[[], Result], cpus: int, gpus: int) -> Callable[[], Result]:
+    def _send[Result](
+        self, task: Callable[[], Result], cpus: int, gpus: int
+    ) -> Callable[[], Result]:
         """Starts the task. Returns the function that waits for its result."""
         shared: list[Any] = []
 
@@ -81,7 +83,7 @@ class RayBackend:
         return self._stored[value]
 
 
-def _alone(task: Callable[[], Result]) -> Result:
+def _alone[Result](task: Callable[[], Result]) -> Result:
     return LocalBackend(1).run([task])[0]
 
 

@@ -27,7 +27,9 @@ def _read_geotiff(path: Path) -> list[list[float]]:
     try:
         import rasterio
     except ImportError:
-        raise InputError(f"{path}: a GeoTIFF needs: pip install 'marl-security[parks]'") from None
+        raise InputError(
+            f"{path}: for a GeoTIFF, run in the checkout: pip install '.[parks]'"
+        ) from None
     try:
         with rasterio.open(path.absolute(), driver="GTiff") as raster:
             if raster.count > 1 or raster.width * raster.height > MAX_CELLS:
