@@ -23,10 +23,11 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
 
-gpu: $(READY)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[cuda]'
-	$(BIN)/pytest -m '' tests/test_cuda.py
-	$(BIN)/python -m benchmarks gpu
+gpu:
+	test -x .venv-gpu/bin/python || $(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python -m pip install --quiet pytest hypothesis --editable '.[cuda]'
+	.venv-gpu/bin/pytest -m '' tests/test_cuda.py
+	.venv-gpu/bin/python -m benchmarks gpu
 
 rllib:
 	test -x .venv-rllib/bin/python || $(PYTHON) -m venv .venv-rllib
