@@ -30,7 +30,7 @@ def pooled(policies: list[str], snapshots: int | None) -> Mixture:
     members = {
         f"run-{number}.{place + 1}": source.members[place]
         for number, source in enumerate(sources, 1)
-        for place in np.linspace(-1, len(source.members) - 1, snapshots + 1)[1:].astype(int)
+        for place in np.linspace(len(source.members) - 1, 0, snapshots)[::-1].round().astype(int)
     }
     return Mixture(sources[0].game, [*members.values()], np.ones(len(members)), [*members])
 
