@@ -33,7 +33,7 @@ from marl_security.learners.learner import first_network
 from marl_security.learners.ppo import PPOSettings
 from marl_security.learners.q_lambda import QLambdaSettings
 from marl_security.meta.best_response import BestResponse, BestResponseSettings
-from marl_security.meta.card_loops import CardResponse, CardSelfPlay, loop_on_card, why_not_on_card
+from marl_security.meta.card_loops import CardSelfPlay, loop_on_card, suits_a_card, why_not_on_card
 from marl_security.meta.pooled_play import self_play
 from marl_security.meta.self_play import SelfPlaySettings
 from marl_security.rollouts import device, patrol_episodes
@@ -179,6 +179,22 @@ def test_a_step_of_self_play_is_that_of_the_cpu(game, symmetry):
     assert_alike(arrays_of(ours), arrays_of(theirs))
 
 
+def test_the_archive_plays_and_learns_as_on_the_cpu(game):
+    ours, theirs = (league(game, 1, 12, hunts={}, planner_episodes=0).play for _ in range(2))
+    for play_ in (loop_on_card(ours, CARD), theirs):
+        play_.archive.add(network(game, 1, PPOSettings(), 0.05), 0, -20.0)
+        play_._step()
+    assert np.allclose(ours.archive.utility, theirs.archive.utility)
+    assert ours.archive.utility[1, 0] > -20
+    assert_alike(arrays_of(ours.archive), arrays_of(theirs.archive))
+
+
+@pytest.mark.parametrize("more", [{}, {"hunts": {}}, {"hunts": {}, "runs": 2}])
+def test_only_large_batches_suit_a_card(more):
+    game = make_game("patrol-3x3-random")
+    assert [suits_a_card(league(game, 9, size, **more)) for size in (384, 4096)] == [False, True]
+
+
 def test_pooled_runs_all_move_to_the_card():
     loop = loop_on_card(league(make_game("patrol-3x3-random"), 40, 4, runs=2), CARD)
     assert [type(run) for run in loop.runs] == [CardSelfPlay] * 2
@@ -198,7 +214,7 @@ def test_a_run_moves_from_the_cpu_to_a_card_and_resumes_there_to_the_unbroken_re
 
     next((begun := fresh()).run())
     list(itertools.islice((unbroken := restored(begun)).run(), 5))
-    assert [type(hunter) for hunter in unbroken._hunters] == [CardResponse]
+    assert (type(unbroken.play), len(unbroken._hunters)) == (CardSelfPlay, 1)
     resumed = unpack(pack(restored(unbroken), lambda _: None), None)
     assert [r.steps for r in unbroken.run()] == [r.steps for r in resumed.run()] != []
     assert all(map(np.array_equal, arrays_of(unbroken), arrays_of(resumed)))

@@ -38,9 +38,9 @@ def open_backend(
 def place(loop: Any, device: str, backend: Backend, is_sent: bool) -> Hosted[Any]:
     """On a card if it is to be; else `is_sent` says whether one worker takes the whole loop."""
     if device == "cuda" or (device == "auto" and backend.gpus):
-        from marl_security.meta.card_loops import loop_on_card, why_not_on_card
+        from marl_security.meta.card_loops import loop_on_card, suits_a_card
 
-        if device == "cuda" or not why_not_on_card(loop):
+        if device == "cuda" or suits_a_card(loop):
             if not backend.gpus and backend.local is not backend:
                 raise InputError("device: Ray has no GPU, or no cuda extra. Use --device cpu.")
             if backend.host(partial(resolve_device, device), gpus=1) == "cuda":

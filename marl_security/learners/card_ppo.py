@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from marl_security.agents.card_network import CardNetwork
-from marl_security.base.card import Card
+from marl_security.base.card import Card, on_host
 from marl_security.base.compiled import rule
 from marl_security.envs.game import SIGNS
+from marl_security.envs.patrol.board import FIELDS
 from marl_security.envs.patrol.on_card import CardPatrol, Encode
 from marl_security.learners.card_optimiser import card_minibatches, on_card
 from marl_security.learners.critic import (
@@ -36,7 +37,7 @@ def study(
     credit = settings.entropy_credit * settings.entropy_weight(progress)
     credit *= min((CREDIT_STEPS / actor.game.max_steps) ** 0.5, 1)
     bonus = SIGNS[actor.role] * credit * torch.special.entr(tape.chances[actor.role]).sum((1, 2))
-    assessed, metrics = _assess(patrol, learner.critic, tape, settings.trace, progress, bonus)
+    assessed, metrics = assess(patrol, learner.critic, tape, settings.trace, progress, bonus)
     lesson = columns(tape, assessed, actor.role, torch.ones_like(bonus))
     return assessed, metrics | improve(patrol, actor, [lesson], progress)
 
@@ -85,7 +86,7 @@ def improve(
     if isinstance(actor, OrientedActor):
         encode = _shared_encoder(card, actor, encode, parts[0])
     if actor.is_patient:
-        parts[4] -= card.put(actor.haste_costs(parts[0].cpu().numpy()))
+        parts[4] -= card.put(actor.haste_costs(on_host(parts[0][:, :FIELDS])))
     choices = (parts[1].sum(dim=1) > 1).nonzero().flatten()
     views, samples = card.bind((parts[0], Samples(*parts[1:])))
     penalties = Penalties(settings.clip, settings.entropy_weight(progress), settings.magnet)
@@ -105,13 +106,13 @@ def improve(
     return {"entropy": torch.stack(entropies).mean().item()} if entropies else {}
 
 
-def _assess(
+def assess(
     patrol: CardPatrol,
     critic: Critic,
     tape: CardTape,
     trace: float,
     progress: float,
-    bonus: torch.Tensor,
+    bonus: torch.Tensor | float = 0.0,
 ) -> tuple[Assessed, Metrics]:
     card, state, count = patrol.card, patrol.card.bind(tape.state), len(tape.rewards)
     critic.optimiser.scale_rate(1 - min(progress, 1) / 2)

@@ -39,7 +39,7 @@ class ArchiveRival(Rival):
             self.utility = np.delete(self.utility, weakest, axis=0)
 
     def policy(self) -> Policy:
-        return self._joined(self.utility.argmin(axis=0))
+        return self.joined(self.utility.argmin(axis=0))
 
     def draw(self, generator: np.random.Generator) -> np.ndarray:
         """For each mode, the place of an attack."""
@@ -47,19 +47,24 @@ class ArchiveRival(Rival):
         weights = np.exp(-behind) + LEAST_WEIGHT * np.isfinite(behind)
         return np.array([generator.choice(len(w), p=w / w.sum()) for w in weights.T])
 
-    def _joined(self, places: np.ndarray) -> Policy:
+    def joined(self, places: np.ndarray) -> Policy:
         return PerMode(self.game, [self.attacks[place] for place in places])
 
     def _play_and_learn(
         self, defender: Policy, progress: float
     ) -> tuple[Tape, Assessment, Metrics]:
         game, drawn = self.game, self.draw(self.generator)
-        tape = self._record(defender, self._joined(drawn), self.pace)
+        tape = self._record(defender, self.joined(drawn), self.pace)
         modes = game.mode_of(tape.state.attacker[:, 0])
-        episodes = np.bincount(modes[: tape.episodes], minlength=game.modes)
+        self.note(drawn, modes, tape.rewards, np.bincount(modes[: tape.episodes], None, game.modes))
+        return tape, *self.critic.study(tape, self.pace.trace, progress)
+
+    def note(
+        self, drawn: np.ndarray, modes: np.ndarray, rewards: np.ndarray, episodes: np.ndarray
+    ) -> None:
+        """Takes in how the attacks fared. `modes` is for each reward, `episodes` for each mode."""
         played = np.flatnonzero(episodes)
-        earned = np.bincount(modes, tape.rewards, game.modes)[played] / episodes[played]
+        earned = np.bincount(modes, rewards, self.game.modes)[played] / episodes[played]
         self.utility[drawn[played], played] += FORGETTING * (
             earned - self.utility[drawn[played], played]
         )
-        return tape, *self.critic.study(tape, self.pace.trace, progress)

@@ -25,18 +25,20 @@ from marl_security.learners.oriented_actor import OrientedActor
 from marl_security.learners.ppo import PPO, Lesson
 from marl_security.learners.q_lambda import QLambda
 from marl_security.learners.response import Response, mean_metrics
+from marl_security.meta.archive_rival import ArchiveRival
 from marl_security.meta.best_response import BestResponse
 from marl_security.meta.hunted_play import HuntedPlay
 from marl_security.meta.loop import Loop, prefixed
 from marl_security.meta.pooled_play import PooledPlay
-from marl_security.meta.rivals import MODES_PER_KEY, Bout, GradientRival, Rival
+from marl_security.meta.rivals import Bout, GradientRival, Rival
 from marl_security.meta.self_play import SelfPlay
 from marl_security.rollouts.backend import LocalBackend
-from marl_security.rollouts.card_episodes import episodes_that_fit_a_card, play_on_card
+from marl_security.rollouts.card_episodes import CardTape, episodes_that_fit_a_card, play_on_card
 from marl_security.rollouts.episodes import facing
 from marl_security.rollouts.tape import END, Tape
 
 MAX_MINIBATCH_INPUTS = 250_000_000  # they are dense on a card
+LARGE_BATCH = 2048  # episodes; each step of a batch costs its launches, however few it has
 
 # Given the league's weights for a bout, the defender's lesson from it.
 Teacher = Callable[[np.ndarray], card_ppo.Columns]
@@ -66,8 +68,18 @@ def why_not_on_card(loop: Any) -> str | None:
     return None
 
 
+def suits_a_card(loop: Any) -> bool:
+    """Whether it can run on a card, with batches that are large enough to gain from one."""
+    if why_not_on_card(loop):
+        return False
+    loop = loop.runs[0] if isinstance(loop, PooledPlay) else loop
+    loop = loop.play if isinstance(loop, HuntedPlay) else loop
+    learner = loop.settings.attacker if isinstance(loop, SelfPlay) else loop.settings.learner
+    return bool(learner.episodes_per_batch >= LARGE_BATCH)
+
+
 def _networks(loop: SelfPlay | HuntedPlay | BestResponse) -> list[tuple[NetworkSettings, int]]:
-    """Those that would learn on the card, each with the size of its minibatch."""
+    """Those that would play on the card, each with the size of its minibatch."""
     if isinstance(loop, HuntedPlay):
         return [*_networks(loop.play), (loop.hunts.learner.network, loop.hunts.learner.minibatch)]
     learners: list[Any]
@@ -86,14 +98,15 @@ def loop_on_card(loop: Any, open_card: Callable[[], Card] = Card) -> Loop:
     if reason := why_not_on_card(loop):
         raise InputError(f"device: {reason}. Use --device cpu.")
     if isinstance(loop, PooledPlay):
-        loop.runs = [cast(Any, loop_on_card(run, open_card)) for run in loop.runs]
+        for run in loop.runs:
+            loop_on_card(run, open_card)
         loop.backend = LocalBackend(1)
         return loop
     if isinstance(loop, SelfPlay):
         return _recast(loop, CardSelfPlay, open_card)
-    if isinstance(loop, HuntedPlay):
-        loop.play, loop.backend = _recast(loop.play, CardSelfPlay, open_card), LocalBackend(1)
-        return _recast(loop, CardHuntedPlay, open_card)
+    if isinstance(loop, HuntedPlay):  # hunters do best on small batches, so they keep to the CPU
+        _recast(loop.play, CardSelfPlay, open_card)
+        return loop
     loop.response = _recast(loop.response, CardResponse, open_card)
     return loop
 
@@ -101,18 +114,6 @@ def loop_on_card(loop: Any, open_card: Callable[[], Card] = Card) -> Loop:
 def _recast(original: Any, subclass: type, open_card: Callable[[], Card]) -> Any:
     original.__class__, original.open_card = subclass, open_card
     return original
-
-
-class CardHuntedPlay(HuntedPlay):
-    open_card: Callable[[], Card]
-
-    @property
-    def hunters(self) -> list[Response]:
-        return [_recast(hunter, CardResponse, self.open_card) for hunter in super().hunters]
-
-    @hunters.setter
-    def hunters(self, hunters: list[Response]) -> None:
-        self._hunters = hunters
 
 
 class CardResponse(Response):
@@ -170,21 +171,30 @@ class CardSelfPlay(SelfPlay):
     def _meet(
         self, patrol: CardPatrol, rival: Rival, defender: Policy, progress: float
     ) -> tuple[Bout, Teacher, int]:
-        """The last is the number of steps. A rival who is no PPO learner stays on the CPU."""
+        """The last is the number of steps. The planner and the exploiter stay on the CPU."""
         card, game = patrol.card, self.game
-        if not isinstance(rival, GradientRival):
+
+        def play(attacker: Policy, episodes: int) -> tuple[CardTape, np.ndarray, np.ndarray]:
+            keys, modes = rival.deal(episodes_that_fit_a_card(game, episodes))
+            tape = play_on_card(patrol, (defender, attacker), keys, modes)
+            return tape, keys, np.bincount(tape.modes, minlength=game.modes)
+
+        if isinstance(rival, GradientRival):
+            actor = rival.learner.actor
+            tape, keys, played = play(actor.current(), actor.settings.episodes_per_batch)
+            assessed, metrics = card_ppo.study(patrol, rival.learner, tape, progress)
+        elif isinstance(rival, ArchiveRival):
+            drawn, pace = rival.draw(rival.generator), rival.pace
+            tape, keys, played = play(rival.joined(drawn), pace.episodes_per_batch)
+            rival.note(drawn, tape.modes, tape.returns, played)
+            assessed, metrics = card_ppo.assess(patrol, rival.critic, tape, pace.trace, progress)
+        else:
             bout = rival.meet(defender, progress)
 
             def upload(weights: np.ndarray) -> card_ppo.Columns:
                 return card.put(self.defender._columns(Lesson(bout.tape, bout.assessment, weights)))
 
             return bout, upload, bout.tape.state.games
-        actor = rival.learner.actor
-        numbers = np.arange(episodes_that_fit_a_card(game, actor.settings.episodes_per_batch))
-        keys = new_keys(rival.generator, len(numbers))[numbers // min(game.modes, MODES_PER_KEY)]
-        modes = (numbers + rival.generator.integers(game.modes)) % game.modes
-        tape = play_on_card(patrol, (defender, actor.current()), keys, modes)
-        assessed, metrics = card_ppo.study(patrol, rival.learner, tape, progress)
 
         def teach(weights: np.ndarray) -> card_ppo.Columns:
             lesson = card_ppo.columns(tape, assessed, DEFENDER, card.put(weights)[tape.episode])
@@ -194,7 +204,6 @@ class CardSelfPlay(SelfPlay):
 
         # The league needs only each episode's mode and return, so it sees each as one step.
         brief = Tape(tape.state, (), (), tape.returns, np.full(len(keys), END))
-        played = np.bincount(tape.modes, minlength=game.modes)
         return (
             Bout(brief, cast(Any, assessed), tape.modes, played, metrics),
             teach,

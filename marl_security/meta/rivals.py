@@ -51,12 +51,16 @@ class Rival(ABC):
         episodes = np.bincount(modes[: tape.episodes], minlength=self.game.modes)
         return Bout(tape, assessment, modes, episodes, metrics)
 
+    def deal(self, episodes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Keys and modes. The modes share draws: one patrol meets several starts, whose luck then
+        cancels."""
+        numbers, modes = np.arange(episodes), self.game.modes
+        keys = new_keys(self.generator, episodes)[numbers // min(modes, MODES_PER_KEY)]
+        return keys, (numbers + self.generator.integers(modes)) % modes
+
     def _record(self, defender: Policy, attacker: Policy, settings: LearnerSettings) -> Tape:
-        """The modes share draws: one patrol meets several starts, whose luck then cancels."""
         game = self.game
-        numbers = np.arange(episodes_that_fit(game, settings.episodes_per_batch, recorded=True))
-        keys = new_keys(self.generator, len(numbers))[numbers // min(game.modes, MODES_PER_KEY)]
-        modes = (numbers + self.generator.integers(game.modes)) % game.modes
+        keys, modes = self.deal(episodes_that_fit(game, settings.episodes_per_batch, recorded=True))
         tape = play(game, (defender, attacker), keys, modes, record=True).tape
         assert tape is not None
         return tape
