@@ -1,7 +1,6 @@
 """Stand-ins for a card, which run its code on tensors in the CPU's memory."""
 
 from functools import cache
-from unittest.mock import patch
 
 import numba
 import numpy as np
@@ -10,18 +9,14 @@ from torch.utils._pytree import tree_leaves
 
 from marl_security.base.card import Card
 
-WAITING = [getattr(torch.Tensor, n) for n in ("cpu", "item", "nonzero", "__bool__", "__int__")]
-
 
 class Remote(torch.Tensor):
     """Like a tensor on a card, it mixes with nothing in the CPU's memory until `cpu` is called."""
 
     is_cpu = False
-    is_recording = False
 
     @classmethod
     def __torch_function__(cls, function, types, args=(), kwargs=None):
-        assert not (cls.is_recording and function in WAITING), f"{function} cannot be recorded"
         if function is torch.Tensor.cpu:
             return args[0].as_subclass(torch.Tensor).clone()
         assert function not in (torch.Tensor.numpy, torch.Tensor.__array__), "read from the card"
@@ -45,16 +40,7 @@ class PythonCard(Card):
         junk = 77 if dtype != torch.float32 else torch.nan
         return torch.full(shape, junk, dtype=dtype).as_subclass(Remote)
 
-    def _record(self, jobs, then):
-        def replay():
-            with patch.object(Remote, "is_recording", True):
-                for job in (*reversed(jobs), then):
-                    job()
-
-        return replay
-
     def _upload(self, array):
-        assert not Remote.is_recording, "an upload cannot be recorded"
         return super()._upload(array).as_subclass(Remote)
 
     def _array(self, tensor):

@@ -1,13 +1,12 @@
 """A CUDA card: torch owns its arrays, and numba-cuda runs our rules on them, a thread to a row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 
-from marl_security.base.cuda_graphs import Work, recorder
 from marl_security.base.errors import InputError
 
 
@@ -48,23 +47,6 @@ class Card:
         """Calls `row_rule(row, *arguments)` for every row at once."""
         if rows:
             self._launch(row_rule, rows, self.bind(arguments))
-
-    def repeats(self, work: Work, before: Sequence[Work] = ()) -> Iterator[None]:
-        """Each `next` does the jobs `before`, which must not depend on each other, then `work`.
-
-        Only the first two turns run Python; the rest replay the second. So whatever changes
-        between turns must lie in tensors, and nothing may pass to or from the CPU.
-        """
-        for job in (*before, work):
-            job()
-        yield
-        replay = self._record(before, work)
-        while True:
-            replay()
-            yield
-
-    def _record(self, jobs: Sequence[Work], then: Work) -> Work:
-        return recorder(torch.cuda.current_stream(self.device)).record(jobs, then)
 
     def _upload(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(np.ascontiguousarray(array), device=self.device)

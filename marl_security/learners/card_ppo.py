@@ -12,7 +12,7 @@ from marl_security.base.compiled import rule
 from marl_security.envs.game import SIGNS
 from marl_security.envs.patrol.board import FIELDS
 from marl_security.envs.patrol.on_card import CardPatrol, Encode
-from marl_security.learners.card_optimiser import each_minibatch, on_card
+from marl_security.learners.card_optimiser import card_minibatches, on_card
 from marl_security.learners.critic import (
     Critic,
     Moves,
@@ -93,20 +93,17 @@ def improve(
     actor.optimiser.scale_rate(settings.rate_factor(progress))
     average, entropies = CardNetwork(card, actor.average, encode), []
     with on_card(card, actor.optimiser, encode) as optimiser:
-
-        def learn(rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
-            outputs = optimiser.network.forward(views, rows)
-            magnet = average.scores(views, rows) if settings.magnet else outputs
-            logits, gradient = outputs.detach().clone(), card.empty(*outputs.shape)
-            given = logits, magnet, samples, rows, penalties, gradient
-            card.launch(_loss_gradient, len(rows), *given, entropy := card.empty(len(rows)))
-            optimiser.step(outputs, gradient * shares[:, None])
-            return (entropy * shares).sum()
-
         for _ in range(settings.epochs):
-            entropies += each_minibatch(card, choices, settings.minibatch, actor.generator, learn)
+            for rows in card_minibatches(card, choices, settings.minibatch, actor.generator):
+                outputs = optimiser.network.forward(views, rows)
+                magnet = average.scores(views, rows) if settings.magnet else outputs
+                logits, gradient = outputs.detach().clone(), card.empty(*outputs.shape)
+                given = logits, magnet, samples, rows, penalties, gradient
+                card.launch(_loss_gradient, len(rows), *given, entropy := card.empty(len(rows)))
+                optimiser.step(outputs, gradient / len(rows))
+                entropies.append(entropy.mean())
     actor.average.follow(actor.network, settings.averaging)
-    return {"entropy": float(np.mean(entropies))} if entropies else {}
+    return {"entropy": torch.stack(entropies).mean().item()} if entropies else {}
 
 
 def assess(
@@ -135,20 +132,17 @@ def assess(
         surprises[tape.order] = ordered
 
         half = card.put(np.flatnonzero(critic.generator.random(count) < 0.5))
-        returns, size = taken + surprises, critic.settings.minibatch // 2
-
-        def learn(rows: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+        returns, total = taken + surprises, card.zeros()
+        for rows in card_minibatches(card, half, critic.settings.minibatch // 2, critic.generator):
             values, gradient = optimiser.network.forward(state, rows), slopes[rows]
             errors = (values.detach() * gradient).sum(dim=1) - returns[rows]
-            optimiser.step(values, gradient * (errors * shares)[:, None])
-            return (errors.square() * (shares > 0)).sum()
-
-        total = sum(each_minibatch(card, half, size, critic.generator, learn))
+            optimiser.step(values, gradient * errors[:, None] / len(rows))
+            total += errors @ errors
     gains = tuple(
         outputs[:, first : first + chances[0].numel()].reshape(chances.shape)
         for first, chances in zip(critic.firsts, tape.chances, strict=True)
     )
-    return (gains, surprises), {"value_error": total / len(half)} if len(half) else {}
+    return (gains, surprises), {"value_error": total.item() / len(half)} if len(half) else {}
 
 
 @rule

@@ -6,7 +6,7 @@ import torch
 from marl_security.base.compiled import rule
 from marl_security.envs.game import SIGNS
 from marl_security.envs.patrol.on_card import CardPatrol
-from marl_security.learners.card_optimiser import each_minibatch, on_card
+from marl_security.learners.card_optimiser import card_minibatches, on_card
 from marl_security.learners.learner import Metrics, _fill_returns
 from marl_security.learners.q_lambda import QLambda
 from marl_security.rollouts.card_episodes import CardTape, running_count
@@ -21,21 +21,18 @@ def learn_values(patrol: CardPatrol, learner: QLambda, tape: CardTape, progress:
     if not len(rows):
         return {}
     learner.optimiser.scale_rate(settings.rate_factor(progress))
+    errors = []
     with on_card(card, learner.optimiser, patrol.view_encoder(role)) as optimiser:
         scores = optimiser.network.scores(views, rows)
         values = scores.masked_fill(masks[rows] == 0, -torch.inf).amax(dim=1)
         targets, rates = card.empty(len(rows)), (float(settings.trace), float(settings.discount))
         card.launch(_returns, len(starts) - 1, starts, rewards, values, following, *rates, targets)
-
-        def learn(part: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+        for part in card_minibatches(card, rows.argsort(), settings.minibatch, learner.generator):
             outputs, taken = optimiser.network.forward(views, rows[part]), actions[rows[part], None]
             error = outputs.detach().gather(1, taken) - targets[part, None]
-            slope = error * shares[:, None]
-            optimiser.step(outputs, torch.zeros_like(outputs).scatter(1, taken, slope))
-            return (error * slope).sum()
-
-        errors = each_minibatch(card, rows.argsort(), settings.minibatch, learner.generator, learn)
-    return {"value_error": float(np.mean(errors))}
+            optimiser.step(outputs, torch.zeros_like(outputs).scatter(1, taken, error / len(part)))
+            errors.append(error.square().mean())
+    return {"value_error": torch.stack(errors).mean().item()}
 
 
 def _decisions(patrol: CardPatrol, tape: CardTape, role: int) -> tuple[torch.Tensor, ...]:

@@ -64,14 +64,9 @@ def play_on_card(
     card, game, own_keys = patrol.card, patrol.game, patrol.card.put(keys)
     state, steps, games = patrol.start(own_keys, mode), game.max_steps, len(keys)
     modes = game.mode_of(on_host(state.attacker[:, 0, :FIELDS]))
-    clock, now = card.zeros(1, dtype=torch.int64), [card.zeros(*m.shape) for m in state[2:4]]
-    players = [
-        player
-        for policy, out in zip(policies, now, strict=True)
-        for player in card_players(patrol, policy, state, keys, modes, clock, out.flatten(0, 1))
-    ]
+    players = [card_players(card, policy, state, keys, modes) for policy in policies]
     states = [part.new_empty(steps, *part.shape) for part in state]
-    chances = [part.new_empty(steps, *part.shape) for part in now]
+    chances = [card.zeros(steps, *mask.shape) for mask in state[2:4]]
     record = _Record(
         card.zeros(steps + 1, games, dtype=torch.bool),
         chances[DEFENDER],
@@ -81,18 +76,15 @@ def play_on_card(
     )
     record.playing[0] = True
     scratch = card.empty(games, dtype=torch.float64), card.empty(games, dtype=torch.bool)
-    bound = card.bind((patrol.board, state, own_keys, record, *scratch, clock))
-
-    def move() -> None:
-        for kept, part in zip([*states, *chances], [*state, *now], strict=True):
-            kept.index_copy_(0, clock, part[None])
-        card.launch(_draw_and_step, games, *bound)
-        for part in now:
-            part.zero_()
-        clock.add_(1)
-
-    for step, _ in zip(range(1, steps + 1), card.repeats(move, players), strict=False):
-        if step % STEPS_PER_LOOK == 0 and not record.playing[step].any():
+    bound = card.bind((patrol.board, state, own_keys, record, *scratch))
+    for step in range(steps):
+        for kept, part in zip(states, state, strict=True):
+            kept[step] = part
+        for team, out in zip(players, chances, strict=True):
+            for player in team:
+                player(step, out[step].flatten(end_dim=1))
+        card.launch(_draw_and_step, games, *bound, step)
+        if (step + 1) % STEPS_PER_LOOK == 0 and not record.playing[step + 1].any():
             break
     return _tape(states, record, modes)
 
@@ -130,10 +122,9 @@ def _draw_and_step(
     record: _Record,
     numbers: np.ndarray,
     done: np.ndarray,
-    clock: np.ndarray,
+    step: int,
 ) -> None:
     """`numbers` is room for each draw in turn, and then for the real reward."""
-    step = clock[0]
     if not record.playing[step, index]:
         return
     team, actions = len(board.posts), record.actions[step, index]
