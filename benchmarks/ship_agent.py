@@ -65,7 +65,8 @@ def ship(name: str, policies: list[str], snapshots: int | None, attacks: list[st
         text = text.replace(json.dumps(str(file))[1:-1], f"given attack {number}")
     report = json.loads(text)
     worst_case = Figure(**report["worst_case"])
-    description = f"Defender from the {name} config; worst case {worst_case}"
+    origin = "A pool of trained defenders" if policies[1:] else f"Defender from the {name} config"
+    description = f"{origin}; worst case {worst_case}"
     summary = {"description": description, **{key: report[key] for key in ("worst_case", "attack")}}
     write_json(out.with_suffix(".json"), summary)
     print(description)
