@@ -1,4 +1,4 @@
-description: The best learned method for 5x5, in about 15 minutes of one core
+description: The best learned method for 5x5, in 15 to 35 minutes of one core
 env: patrol-5x5-random
 method:
   name: self-play

@@ -1,4 +1,4 @@
-description: The best learned method for 7x7, in about 15 minutes of one core
+description: The best learned method for 7x7, in 15 to 35 minutes of one core
 env: patrol-7x7-random
 method:
   name: self-play

@@ -127,7 +127,8 @@ def test_local_modes_fix_the_entry_and_are_pooled(tree, backend):
 
     loop = DoubleOracle(tree.game, settings, Seed("l"), backend, (), oracle, first_strategies)
     _, defender, _ = finished(loop)
-    assert modes == [0, 0, 1, 1, 2, 2, 3, 3, -1, -1]
+    local, whole = sorted(modes[:8]), modes[8:]  # the local modes run side by side, in any order
+    assert (local, whole) == ([0, 0, 1, 1, 2, 2, 3, 3], [-1, -1])
     assert defender.names == ["sweep", *(f"entry-{e}-round-1" for e in range(4)), "round-1"]
     assert defender.weights[0] == 1
 
