@@ -103,9 +103,8 @@ class _Land:
             steps = np.concatenate([walks[:, :-1], walks[:, 1:]], axis=2).reshape(-1, 4)
             step, cell, metres = cut_at_cells(self.grid, steps)
             effort = np.bincount(cell, metres / 1000, self.grid.size)
-            days = (FIRST_MONTH + 3 * period) + self.random.integers(89, size=len(walks)).astype(
-                "timedelta64[D]"
-            )
+            month = FIRST_MONTH + np.timedelta64(3 * period, "M")
+            days = month + self.random.integers(89, size=len(walks)).astype("timedelta64[D]")
             times = days[:, None] + np.timedelta64(1, "m") * (420 + FIX_MINUTES * np.arange(FIXES))
             names = [f"P{period + 1:02}-{number:04}" for number in range(len(walks))]
             stamps = [f"{time}:00+00:00" for time in times.astype(str).flat]
